@@ -1,0 +1,1 @@
+"""Index every face in video and photo archives."""

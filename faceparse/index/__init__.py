@@ -1,0 +1,1 @@
+"""The Parquet tables: schemas, writing, joining shards and reading."""

@@ -1,0 +1,1 @@
+"""Pictures in, faces out. Knows no files and no Ray."""

@@ -1,0 +1,1 @@
+"""Finding inputs, planning shards and running them on Ray."""

@@ -1,0 +1,1 @@
+"""Labelling and training of the shipped weights. The only importer of torch."""
