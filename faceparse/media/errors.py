@@ -1,0 +1,14 @@
+"""What makes a file unreadable."""
+
+from faceparse.errors import FaceparseError
+
+MAX_PIXELS = 256_000_000  # above 8K video (35 million) and a 200-megapixel photo
+
+
+class MediaError(FaceparseError):
+    """The file's content cannot be read as a picture. Trying again will not help."""
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise MediaError(f"{width}x{height} is above the limit of {MAX_PIXELS // 10**6} megapixels")

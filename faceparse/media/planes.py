@@ -1,0 +1,99 @@
+"""Decoded frames as Pictures, without copying pixels where the decoder left 8-bit planar YUV."""
+
+import re
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from faceparse.faces import Bytes
+from faceparse.media.errors import check_size
+from faceparse.media.tone import HDR_TRANSFERS, tone_map
+from faceparse.picture import Picture
+
+NO_COLOUR = np.full((2, 2), 128, np.uint8)
+_PLANAR = re.compile(r"(?:yuv[aj]?4\d\dp|gray)(?:(\d+)le)?")
+
+
+class PictureMaker:
+    """Gives every frame of a stream one shown size: `size`, or else the first frame's."""
+
+    def __init__(self, stream: av.VideoStream, tagged_aspect: Fraction | None, size: tuple[int, int] | None) -> None:
+        self.size = size
+        self._stream = stream
+        self._tagged_aspect = tagged_aspect
+        self._reformatter = VideoReformatter()
+        self._layout: tuple[int, int, str] | None = None
+        self._turn = False, False, False
+
+    def __call__(self, frame: av.VideoFrame) -> Picture:
+        layout = frame.width, frame.height, frame.format.name
+        if layout != self._layout or frame.key_frame:
+            self._study(frame, layout)
+        interlaced = frame.interlaced_frame
+        if not self._bits:
+            frame = self._reformatter.reformat(frame, format="yuv420p", dst_color_range=self._range, threads=1)
+        planes, columns = planes_of(frame, self._bits)
+        if interlaced:  # one field, seen as rows twice as long
+            planes = [plane[: len(plane) & ~1].reshape(len(plane) // 2 or 1, -1) for plane in planes]
+        if self._bits > 8:
+            planes = [_to_8_bits(plane[:, :used], self._bits) for plane, used in zip(planes, columns, strict=True)]
+        if self._transfer in HDR_TRANSFERS:
+            planes = tone_map(planes, self._transfer, self._range == ColorRange.JPEG)
+        if self._bars != (0, 0):
+            planes, columns = self._letterbox(planes, columns)
+        return Picture(tuple(planes), tuple(columns), *self.size, self._range == ColorRange.JPEG, *self._turn)  # type: ignore
+
+    def _study(self, frame: av.VideoFrame, layout: tuple[int, int, str]) -> None:
+        """Work out what holds until the next keyframe or change of layout."""
+        if self._layout is None:
+            self._turn = _turn(frame)
+        self._layout = width, height, name = layout
+        planar = _PLANAR.fullmatch(name)
+        self._bits = int(planar[1] or 8) if planar and frame.planes[0].line_size > 0 else 0
+        full = frame.color_range == ColorRange.JPEG or name.startswith(("yuvj", "gray"))
+        self._range = ColorRange.JPEG if full else ColorRange.MPEG
+        self._transfer = frame.color_trc
+        aspect = self._tagged_aspect or self._stream.codec_context.sample_aspect_ratio or 1
+        width = max(round(width * float(aspect)), 1)
+        shown = (height, width) if self._turn[0] else (width, height)
+        check_size(*shown)
+        self.size = self.size or shown
+        # A frame of another shape is fitted into the first one's, as a player does: bars, as shares of the planes.
+        wider = shown[0] * self.size[1] / (shown[1] * self.size[0])
+        bars = (0, 0) if abs(wider - 1) < 0.03 else (max(wider - 1, 0) / 2, max(1 / wider - 1, 0) / 2)
+        check_size(round(frame.width * (1 + 2 * max(bars))), frame.height)
+        self._bars = bars[::-1] if self._turn[0] else bars
+
+    def _letterbox(self, planes: list[Bytes], columns: list[int]) -> tuple[list[Bytes], list[int]]:
+        padded = []
+        for plane, used, black in zip(planes, columns, (16, 128, 128), strict=True):
+            above, beside = round(len(plane) * self._bars[0]), round(used * self._bars[1])
+            padded.append(np.pad(plane[:, :used], ((above, above), (beside, beside)), constant_values=black))
+        return padded, [plane.shape[1] for plane in padded]
+
+
+def planes_of(frame: av.VideoFrame, bits: int = 8) -> tuple[list[np.ndarray], list[int]]:
+    """Y, Cb and Cr of a planar frame as views that keep it alive, and the columns in use."""
+    kind, planes, columns = np.uint16 if bits > 8 else np.uint8, [], []
+    for plane in frame.planes[:3]:
+        planes.append(np.frombuffer(plane, kind).reshape(plane.height, -1))
+        columns.append(plane.width)
+    if len(planes) == 1:
+        return planes + 2 * [NO_COLOUR.astype(kind) << max(bits - 8, 0)], [*columns, 2, 2]
+    return planes, columns
+
+
+def _to_8_bits(plane: np.ndarray, bits: int) -> np.ndarray:
+    return cv2.convertScaleAbs(plane, alpha=2.0 ** (8 - bits))
+
+
+def _turn(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
+    """(transposed, flip_x, flip_y) from the display matrix, which shows (x, y) at (ax + cy, bx + dy)."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, False, False
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
