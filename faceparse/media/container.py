@@ -1,7 +1,9 @@
 """A file's video stream as packets, and what its container says about missing data."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, BinaryIO
 
 import av
@@ -24,8 +26,15 @@ class NoVideoError(MediaError):
 class Seam:
     """A keyframe that decoding can start from."""
 
-    position: int  # of its packet, in bytes
-    seek_to: int  # a place at or before it: a byte where `Video.seeks_by_byte`, else a timestamp
+    position: int  # of its packet, in bytes: timestamps repeat, jump and go missing
+    size: int
+    seek_to: int  # a byte where `Video.seeks_by_byte`, else a timestamp
+
+    def is_at(self, packet: av.Packet) -> bool:
+        return packet.pos == self.position and packet.size == self.size
+
+    def is_reached(self, packet: av.Packet) -> bool:
+        return (packet.pos or 0) > self.position or self.is_at(packet)
 
 
 class Video:
@@ -56,6 +65,19 @@ class Video:
 
     def seek(self, place: int) -> None:
         self.container.seek(place, stream=self.stream, unsupported_byte_offset=self.seeks_by_byte)
+
+    def packets_from(self, seam: Seam) -> Iterator[av.Packet]:
+        """Seeks may land late, so check, and back off further each time."""
+        step = 1 << 16 if self.seeks_by_byte else round(1 / self.tick_s)
+        earliest = 0 if self.seeks_by_byte else min(self.stream.start_time or 0, seam.seek_to)
+        for back in (0, *(step * 4**power for power in range(10))):
+            with suppress(av.FFmpegError):
+                self.seek(max(seam.seek_to - back, earliest))
+                packets = self.packets()
+                key = next(filter(seam.is_reached, packets), None)
+                if key is not None and seam.is_at(key):
+                    return chain([key], packets)
+        raise MediaError(f"cannot seek to the keyframe at byte {seam.position}")
 
     def packets(self) -> Iterator[av.Packet]:
         """From the current place to the end, in decoding order, going on after errors."""

@@ -1,6 +1,7 @@
 """Packets to frames in presentation order, between two seams."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Literal
 
 import av
@@ -10,11 +11,13 @@ from faceparse.media.errors import MAX_PIXELS
 
 Deblocking = Literal["all", "references", "none"]
 _SKIP_LOOP_FILTER = {"all": "default", "references": "noref", "none": "all"}
+_DVD_SECTOR = 2048
 _REORDER_DEPTH = 16  # the most pictures that can follow a keyframe in the file and be shown before it
 
 # What a packet's `opaque` carries through the decoder to its picture.
-LEADING = "leading"  # stored after the span's first keyframe but shown before it: the previous span's picture
-FOLLOWING = "following"  # the next span's picture
+FIRST = "first"  # the span starts here; pictures shown earlier are the previous span's
+FOLLOWING = "following"  # the next span has started
+SPLIT = "split"  # may be incomplete with nothing lost
 
 Slot = tuple[int | None, int, av.VideoFrame | None, str | None]  # timestamp, duration, frame if decoded, mark
 
@@ -40,7 +43,7 @@ class Decoder:
         except av.error.MemoryError:
             raise
         except av.FFmpegError as error:
-            if packet is None or packet.opaque != LEADING:
+            if packet is None or packet.opaque != SPLIT:
                 self._video.note(f"damaged video: {error.strerror}")
             return []
         finally:
@@ -49,47 +52,43 @@ class Decoder:
 
 
 def span_packets(video: Video, start: Seam | None, stop: Seam | None) -> Iterator[av.Packet]:
-    """The packets from `start` on, marked where their pictures are another span's.
+    """The packets from `start` on, with the two seams marked.
 
-    Seams are told by byte position, because timestamps repeat, jump and go missing. In an open group of pictures the
-    first few need the group before: the earlier span reads on past `stop` for them, and the later one drops them.
+    In an open group of pictures the first few shown need the group before. So the earlier span reads on until the
+    picture at `stop` comes out of the decoder, and the later span drops what comes out before that picture.
     """
-    if start is not None:
-        video.seek(start.seek_to)
-    packets = video.packets()
-    if start is not None:
-        key = next((packet for packet in packets if (packet.pos or -1) >= start.position), None)
-        video.damage = None  # whatever lay before the seam is the previous span's to report
-        if key is None:
-            return
+    packets = video.packets_from(start) if start else video.packets()
+    if video.format == "mpeg" and video.source.size % _DVD_SECTOR == 0:
+        packets = _marking_last(packets)
+    if start:
+        key = next(packets)
+        key.opaque = FIRST
         yield key
-    for count, packet in enumerate(packets):
-        if stop is not None and (packet.pos or -1) >= stop.position:
-            yield from _past_seam(packet, packets)
+    for packet in packets:
+        if stop and stop.is_reached(packet):
+            if not stop.is_at(packet):
+                video.note("damaged container: a keyframe was passed over")
+            packet.opaque = FOLLOWING
+            yield packet
+            for count, later in enumerate(packets):  # in case the keyframe's own picture is lost
+                if count >= _REORDER_DEPTH or (video.damage and (later.pts or 0) > (packet.pts or float("inf"))):
+                    later.opaque = FOLLOWING
+                yield later
             return
-        if start is not None and count < _REORDER_DEPTH and _leads(packet, key):
-            packet.opaque = LEADING
         if packet.is_corrupt:
             video.note("damaged container: a packet is incomplete")
         yield packet
 
 
-def _past_seam(key: av.Packet, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-    key.opaque = FOLLOWING
-    yield key
-    for count, packet in enumerate(packets):
-        if count >= _REORDER_DEPTH or not _leads(packet, key):
-            return
-        yield packet
-
-
-def _leads(packet: av.Packet, key: av.Packet | None) -> bool:
-    return key is not None and packet.pts is not None and key.pts is not None and packet.pts < key.pts
+def _marking_last(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """A DVD's program stream is split into files between any two sectors, usually in the middle of a picture."""
+    for packet, following in pairwise(chain(packets, [None])):
+        if packet is not None:
+            packet.opaque = SPLIT if following is None else None
+            yield packet
 
 
 def every_frame(decoder: Decoder, packets: Iterable[av.Packet]) -> Iterator[Slot]:
-    for packet in packets:
+    for packet in chain(packets, [None]):
         for frame in decoder.decode(packet):
             yield frame.best_effort_timestamp, frame.duration, frame, frame.opaque
-    for frame in decoder.decode(None):
-        yield frame.best_effort_timestamp, frame.duration, frame, frame.opaque

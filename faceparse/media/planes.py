@@ -1,7 +1,6 @@
 """Decoded frames as Pictures, without copying pixels where the decoder left 8-bit planar YUV."""
 
 import re
-from fractions import Fraction
 
 import av
 import cv2
@@ -9,6 +8,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from faceparse.faces import Bytes
+from faceparse.media.container import Video
 from faceparse.media.errors import check_size
 from faceparse.media.tone import HDR_TRANSFERS, tone_map
 from faceparse.picture import Picture
@@ -20,10 +20,10 @@ _PLANAR = re.compile(r"(?:yuv[aj]?4\d\dp|gray)(?:(\d+)le)?")
 class PictureMaker:
     """Gives every frame of a stream one shown size: `size`, or else the first frame's."""
 
-    def __init__(self, stream: av.VideoStream, tagged_aspect: Fraction | None, size: tuple[int, int] | None) -> None:
+    def __init__(self, video: Video, size: tuple[int, int] | None) -> None:
         self.size = size
-        self._stream = stream
-        self._tagged_aspect = tagged_aspect
+        self._stream = video.stream
+        self._tagged_aspect = None if video.seeks_by_byte else video.stream.sample_aspect_ratio  # broadcasts switch
         self._reformatter = VideoReformatter()
         self._layout: tuple[int, int, str] | None = None
         self._turn = False, False, False

@@ -1,10 +1,113 @@
 """Split a video into spans that can be decoded apart."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, pairwise
 from typing import BinaryIO
 
-from faceparse.media.container import Video
-from faceparse.media.video import Span
+import av
+from av.video.frame import PictureType
+
+from faceparse.media.container import Seam, Video
+from faceparse.media.decoding import FIRST, Decoder
+from faceparse.media.errors import MediaError
+from faceparse.media.video import Span, VideoReader
+
+_SPLITTABLE = ("mov", "matroska", "mpegts", "mpeg", "avi", "flv", "mxf", "asf", "dv")
+_MOST_SPANS_UNINDEXED = 8  # each of them has to read the file from its start
+_RUN_UP_BYTES = 1 << 16  # after a seek by byte, the parser needs a picture or two to find its step
+_MOST_BAD_KEYFRAMES = 20  # in a row: the stream has none that decoding can start from
 
 
 def plan_spans(file: BinaryIO, shard_seconds: float) -> list[Span]:
-    return [Span(seconds=Video(file).duration_s)]
+    """Spans of about `shard_seconds`, each starting at a keyframe that has been decoded on its own to prove it."""
+    video = Video(file)
+    with video.container, video.source.reading():
+        duration_s = _duration_s(video)
+        seams: list[tuple[Seam, float]] = []
+        if not 0 < duration_s < 1.5 * shard_seconds and _is_splittable(video):
+            seams = (_by_byte if video.seeks_by_byte else _by_time)(video, duration_s, shard_seconds)
+    if seams:
+        with suppress(MediaError, StopIteration):
+            picture = next(iter(VideoReader(file, Span(stop=seams[0][0])))).picture
+            edges = [(None, 0.0), *seams, (None, duration_s or seams[-1][1] + shard_seconds)]
+            whole = Span(size=(picture.width, picture.height))
+            return [
+                replace(whole, start=a, stop=b, seconds=max(to - since, 0)) for (a, since), (b, to) in pairwise(edges)
+            ]
+    return [Span(seconds=duration_s)]
+
+
+def _is_splittable(video: Video) -> bool:
+    if video.format not in _SPLITTABLE or video.stream.pix_fmt == "pal8":  # a palette outlives keyframes
+        return False
+    # An edit list can play the same bytes twice, or out of order.
+    return video.format != "mov" or all(a < b for a, b in pairwise(entry.pos for entry in video.stream.index_entries))
+
+
+def _duration_s(video: Video) -> float:
+    """A broadcast stream's header is its last timestamp less its first, which a splice makes meaningless."""
+    if not video.seeks_by_byte:
+        return video.duration_s
+    packets = list(islice(video.packets(), 100))
+    read = max((packet.pos or 0 for packet in packets), default=0)
+    by_rate = sum(packet.duration or 0 for packet in packets) * video.tick_s * video.source.size / max(read, 1)
+    return video.duration_s if not by_rate or by_rate / 3 < video.duration_s < by_rate * 3 else by_rate
+
+
+def _by_byte(video: Video, duration_s: float, shard_seconds: float) -> list[tuple[Seam, float]]:
+    size, count = video.source.size, round(duration_s / shard_seconds)
+    seams: list[tuple[Seam, float]] = []
+    decoder = Decoder(video)
+    for target in range(size // count, size - size // count // 2, size // count) if 1 < count < size else ():
+        if seams and seams[-1][0].position >= target:
+            continue
+        video.seek(max(target - _RUN_UP_BYTES, 0))
+        packets = (packet for packet in islice(video.packets(), 3, None) if (packet.pos or 0) >= target)
+        if (key := _next_keyframe(decoder, packets)) is None:
+            break
+        position = key.pos or 0
+        seams.append((Seam(position, key.size, max(position - _RUN_UP_BYTES, 0)), duration_s * position / size))
+    return seams
+
+
+def _by_time(video: Video, duration_s: float, shard_seconds: float) -> list[tuple[Seam, float]]:
+    seams: list[tuple[Seam, float]] = []
+    decoder, step = Decoder(video), max(round(shard_seconds / video.tick_s), 1)
+    if (first := next(video.packets(), None)) is None:
+        return []
+    start = max(_timestamp(first), video.stream.start_time or 0)
+    end = start + duration_s / video.tick_s if duration_s else float("inf")
+    target, position, indexed = start + step, first.pos or 0, True
+    with suppress(av.FFmpegError):
+        video.seek(start)  # makes Matroska load its index
+        if video.format in ("matroska", "flv", "avi"):
+            entries = video.stream.index_entries
+            indexed = len(entries) > 0 and entries[-1].pos > video.source.size / 2
+        while target < end - step / 2:
+            video.seek(target)
+            packets = (one for one in video.packets() if _timestamp(one) >= target and (one.pos or 0) > position)  # noqa: B023
+            if (key := _next_keyframe(decoder, packets)) is None:
+                break
+            position, timestamp = key.pos or 0, _timestamp(key)
+            seams.append((Seam(position, key.size, timestamp), (timestamp - start) * video.tick_s))
+            target = timestamp + step - (timestamp - start) % step
+    every = 1 if indexed else len(seams) // _MOST_SPANS_UNINDEXED + 1
+    return seams[every - 1 :: every]
+
+
+def _timestamp(packet: av.Packet) -> int:
+    return packet.pts if packet.pts is not None else packet.dts or 0
+
+
+def _next_keyframe(decoder: Decoder, packets: Iterator[av.Packet]) -> av.Packet | None:
+    """Containers also flag pictures that only begin a gradual refresh, and some flag every picture."""
+    keys = (packet for packet in packets if packet.is_keyframe and not packet.is_discard and not packet.is_corrupt)
+    for key in islice(keys, _MOST_BAD_KEYFRAMES):
+        key.opaque = FIRST
+        trial = key, *islice(packets, 1), None  # an interlaced keyframe's second field may be the next packet
+        frames = [frame for packet in trial for frame in decoder.decode(packet) if frame.opaque == FIRST]
+        if frames and frames[0].key_frame and frames[0].pict_type <= PictureType.I and not frames[0].is_corrupt:
+            return key
+    return None

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from time import perf_counter
 from typing import BinaryIO
 
 from faceparse.media.clock import Clock
 from faceparse.media.container import Seam, Video
-from faceparse.media.decoding import FOLLOWING, LEADING, Deblocking, Decoder, every_frame, span_packets
+from faceparse.media.decoding import FIRST, FOLLOWING, SPLIT, Deblocking, Decoder, Slot, every_frame, span_packets
 from faceparse.media.errors import MediaError
 from faceparse.media.planes import PictureMaker
+from faceparse.media.survey import CHOSEN, CannotSkipError, Survey, can_skip
 from faceparse.picture import Picture
 
 
@@ -48,41 +50,57 @@ class VideoReader:
         self.end_s = 0.0  # when the last picture gives way: on this span's clock, the next span's `start_s`
         self.damage: str | None = None
         self.following: Picture | None = None  # the next span's first picture
+        self._given, self._due_s = -1, float("-inf")  # the latest picture yielded, and when the next sample is due
 
     def __iter__(self) -> Iterator[Frame]:
+        try:
+            yield from self._read(skipping=self._sample_seconds > 0)
+        except CannotSkipError:
+            yield from self._read(skipping=False)
+        if not self.count and self._span.start is self._span.stop is None:
+            raise MediaError(self.damage or "no picture could be decoded")
+
+    def _read(self, skipping: bool) -> Iterator[Frame]:
         started = perf_counter()
         video = Video(self._file)
         with video.container, video.source.reading():
-            yield from self._frames(video, started)
+            decoder = Decoder(video, self._deblocking)
+            packets = span_packets(video, self._span.start, self._span.stop)
+            if skipping and can_skip(video):
+                slots = Survey(video, decoder, self._sample_seconds).slots(packets)
+            else:
+                slots = every_frame(decoder, packets)
+            for picture, index, time_s in self._pictures(video, slots):
+                yield Frame(picture, index, time_s, (perf_counter() - started) * 1e3)
+                started = perf_counter()
         self.damage = video.damage
-        if not self.count and self._span.start is self._span.stop is None:
-            raise MediaError(video.damage or "no picture could be decoded")
 
-    def _frames(self, video: Video, started: float) -> Iterator[Frame]:
-        span, clock = self._span, Clock(video)
-        tagged_aspect = None if video.seeks_by_byte else video.stream.sample_aspect_ratio
-        make_picture = PictureMaker(video.stream, tagged_aspect, span.size)
-        slots = every_frame(Decoder(video, self._deblocking), span_packets(video, span.start, span.stop))
-        due_s = float("-inf")
-        for timestamp, duration, frame, mark in slots:
-            if mark == LEADING:
-                continue
+    def _pictures(self, video: Video, slots: Iterator[Slot]) -> Iterator[tuple[Picture, int, float]]:
+        clock, make_picture = Clock(video), PictureMaker(video, self._span.size)
+        if self._span.start:
+            slots = _from_first(video, slots)
+        for index, (timestamp, duration, frame, mark) in enumerate(slots):
             time_s = clock.time_s(timestamp, duration)
             if mark == FOLLOWING:
                 self.end_s, self.following = time_s, frame and make_picture(frame)
                 return
-            if not self.count:
+            if not index:
                 self.start_s = time_s
-            self.count += 1
-            self.end_s = clock.end_s
+            self.count, self.end_s = index + 1, clock.end_s
             if frame is None:
                 continue
-            if frame.is_corrupt:
+            if frame.is_corrupt and mark != SPLIT:
                 video.note("damaged video: parts of a picture are missing")
-            if time_s >= due_s:
-                if self._sample_seconds:
-                    due_s = time_s + self._sample_seconds - 1e-6
+            if index > self._given and (mark == CHOSEN or not self._sample_seconds or time_s >= self._due_s):
+                self._given, self._due_s = index, time_s + self._sample_seconds - 1e-6
                 picture = make_picture(frame)
                 self.width, self.height = picture.width, picture.height
-                yield Frame(picture, self.count - 1, time_s, (perf_counter() - started) * 1e3)
-                started = perf_counter()
+                yield picture, index, time_s
+
+
+def _from_first(video: Video, slots: Iterator[Slot]) -> Iterator[Slot]:
+    for slot in slots:
+        if slot[3] == FIRST:
+            video.damage = None  # the previous span has read this far, and with the pictures that these refer to
+            return chain([slot], slots)
+    raise MediaError("the keyframe that starts a span cannot be decoded")
