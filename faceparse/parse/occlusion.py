@@ -1,0 +1,40 @@
+"""The occlusion paper's decision, for every pose: a weak face still counts if enough of its components look right."""
+
+import numpy as np
+from numba import njit
+
+from faceparse.faces import COMPONENTS, Faces, Floats
+from faceparse.model.responses import Cells
+from faceparse.model.trees import Parts
+
+_TABLE_I = {"contour": 1, "lips": 2, "nose": 1.5, "eye": 3, "brow": 2.5}
+WEIGHTS = np.array([_TABLE_I[name.rpartition("_")[2]] for name in COMPONENTS], np.float32)
+
+
+@njit(cache=True)
+def is_face(score: float, score_appearance: float, score_threshold: int, theta: Floats) -> bool:
+    """Section III-A. The first three may also be arrays."""
+    rescued = (score_appearance >= theta[2]) | (score_threshold >= theta[3])
+    return (score >= theta[0]) | ((score >= theta[1]) & rescued)
+
+
+@njit(cache=True, error_model="numpy")
+def judge(
+    responses: Floats, tree: Parts, cells: Cells, thresholds: Floats, theta: Floats, faces: Faces, index: int
+) -> None:
+    """Fill in the three occlusion scores and `accepted` of `faces[index]`, from its `score` and its parts' `cells`.
+
+    Eq. 6 is taken as a mean over the component's parts: printed as a sum, it does not fit the paper's own thresholds.
+    """
+    face = faces[index]
+    sums = np.zeros((len(WEIGHTS), 2), np.float32)
+    for p in range(len(tree)):
+        sums[tree[p].component, 0] += responses[tree[p].filter, cells[p, 1], cells[p, 0]]
+        sums[tree[p].component, 1] += 1
+    face.score_appearance = face.score_threshold = 0
+    for k in range(len(WEIGHTS)):
+        face.appearance[k] = sums[k, 0] / sums[k, 1]  # eq. 6; NaN for a component that the tree lacks
+        if sums[k, 1]:
+            face.score_appearance += WEIGHTS[k] * face.appearance[k]  # eq. 5
+            face.score_threshold += face.appearance[k] >= thresholds[k]  # eqs. 7 and 8
+    face.accepted = is_face(face.score, face.score_appearance, face.score_threshold, theta)
