@@ -12,6 +12,7 @@ from faceparse.index.store import Store
 
 METADATA = "faceparse.json"
 WORK = "_work"
+PROGRESS = "progress.json"
 EMPTY_PART = f"part-{'0' * 24}.parquet"  # no rows: lets every reader open a table before it has any
 PART = re.compile(r"part-[0-9a-f]{24}\.parquet")
 SCRATCH = re.compile(r"(piece|staged|evicting|token)-[0-9a-f]{24}[\w.]*|progress\.json(\.tmp)?")

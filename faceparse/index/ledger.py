@@ -98,12 +98,12 @@ class Ledger:
         self._check_lock()
         self.layout.store.delete(list(locations))
 
-    def prepare(self) -> None:
-        """Finish or undo what a killed job left, and make every table readable."""
+    def prepare(self, keep: str = "") -> None:
+        """Finish or undo what a killed job left, and make every table readable. `keep` is this job's under _work."""
         layout = self.layout
         if self.fresh:
             self._delete(layout.part("files", part_id) for part_id in layout.part_ids("files"))
-            self.sweep()
+            self.sweep({keep})
         committed = layout.part_ids("files")
         for table in SCHEMAS:
             self._delete(layout.part(table, part_id) for part_id in layout.part_ids(table) - committed)
@@ -114,7 +114,7 @@ class Ledger:
                 self._keep_only(part_id, set(self._read_files(part_id)["source"]))
             if name.startswith("piece-") and "." not in name:
                 self._leftovers.add(name)
-        self._delete(layout.work(name) for name in layout.scratch() if name not in self._leftovers)
+        self.sweep({keep, *self._leftovers})
         if self.fresh:
             staged = layout.staged("json", new_id())
             layout.write_json(staged, {"format_version": FORMAT_VERSION, **self._identity._asdict()})
@@ -192,6 +192,6 @@ class Ledger:
                 continue
             self._write(table, self.layout.part(table, part_id), kept(table))
 
-    def sweep(self) -> None:
+    def sweep(self, keep: Collection[str] = ()) -> None:
         """Empty _work."""
-        self._delete(map(self.layout.work, self.layout.scratch()))
+        self._delete(self.layout.work(name) for name in self.layout.scratch() if name not in keep)

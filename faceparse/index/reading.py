@@ -4,7 +4,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from faceparse.errors import FaceparseError
-from faceparse.index.layout import EMPTY_PART, METADATA, WORK, Layout
+from faceparse.index.layout import EMPTY_PART, METADATA, PROGRESS, WORK, Layout
 from faceparse.index.schemas import FORMAT_VERSION, SCHEMAS
 from faceparse.index.storage import Location, locate
 from faceparse.index.store import cause
@@ -12,7 +12,6 @@ from faceparse.index.store import cause
 if TYPE_CHECKING:
     from pyarrow.dataset import Dataset
 
-PROGRESS = "progress.json"
 PROGRESS_LIFE_S = 60
 
 

@@ -25,11 +25,9 @@ class Result:
     chunks: list[tuple[int, int, int]] = field(default_factory=list)  # offset, frames, faces
     extents: tuple[int, int, int] = (0, 0, 0)  # offset, tracks, shots
 
-    @classmethod
-    def failure(
-        cls, item: Item, error: str, retry: bool, kind: str | None = None, at: tuple[int, int] = (0, 1)
-    ) -> "Result":
-        return cls(item, kind, *at, error=error, retry=retry, lost=True)
+    def failed(self, error: str, retry: bool) -> "Result":
+        """The same shard, with no rows."""
+        return Result(self.item, self.kind, self.shard, self.shards, error, retry, lost=True)
 
 
 def usable(shards: list[Result]) -> list[Result]:
