@@ -70,13 +70,14 @@ def write_video(
     with open(path, "wb") as file, av.open(file, "w", container_options=container_options) as container:  # noqa: PTH123
         container.metadata.update(metadata or {})
         stream = container.add_stream(codec, rate=fps, options=_QUIET.get(codec, {}) | (options or {}))
-        stream.pix_fmt, stream.gop_size, stream.thread_count = pixel_format, gop, 1
-        tick = stream.codec_context.time_base = Fraction(1, 1000) if times_s is not None else 1 / Fraction(fps)
+        context = stream.codec_context
+        context.pix_fmt, context.gop_size, context.thread_count = pixel_format, gop, 1
+        tick = context.time_base = Fraction(1, 1000) if times_s is not None else 1 / Fraction(fps)
         sound = container.add_stream("mp2", rate=48000, layout="mono") if audio else None
         for number, pixels in enumerate(frames):
             frame = pixels if isinstance(pixels, av.VideoFrame) else av.VideoFrame.from_ndarray(pixels)
             if number == 0:
-                stream.width, stream.height = frame.width, frame.height
+                context.width, context.height = frame.width, frame.height
                 if prepare:
                     prepare(stream)
             frame.pts, frame.time_base = number if times_s is None else round(times_s[number] * 1000), tick

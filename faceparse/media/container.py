@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
 import av
-import av.logging
 from av.stream import Discard, Disposition
 
+from faceparse.media.damage import TRUNCATED, error_log, is_cut_short, note_complaints, watching
 from faceparse.media.errors import MAX_PIXELS, MediaError, check_size
 from faceparse.media.source import Source
 
@@ -43,15 +44,21 @@ class Video:
     def __init__(self, file: BinaryIO) -> None:
         self.source = Source(file)
         self.damage: str | None = None
-        with self.source.reading():
+        self.broken = False  # packets were lost or refused since the decoder last started afresh
+        with self.source.reading(), error_log() as log:
             self.container = _open(self.source)
         self.format = self.container.format.name.partition(",")[0]
+        note_complaints(log, self.format, partial(self.note, broken=False))  # opening reads the first packets
         self.stream = _main_stream(self.container)
         self.tick_s = float(self.stream.time_base or 0)
         self.seeks_by_byte = self.format in ("mpegts", "mpeg")  # no index, and timestamps may start again anywhere
+        self.context = self.stream.codec_context
         for stream in self.container.streams:
             if stream.index != self.stream.index:
                 stream.discard = Discard.all
+        if self.damage and self.format == "flv":  # read those packets again, to hear of the damage in its place
+            with suppress(av.FFmpegError):
+                self.seek(self.stream.start_time or 0)
 
     @property
     def duration_s(self) -> float:
@@ -60,8 +67,8 @@ class Video:
             return max(self.stream.duration * self.tick_s, 0)
         return max((self.container.duration or 0) / av.time_base, 0)
 
-    def note(self, damage: str) -> None:
-        self.damage = self.damage or damage
+    def note(self, damage: str, broken: bool = True) -> None:
+        self.damage, self.broken = self.damage or damage, self.broken or broken
 
     def seek(self, place: int) -> None:
         self.container.seek(place, stream=self.stream, unsupported_byte_offset=self.seeks_by_byte)
@@ -83,9 +90,8 @@ class Video:
         """From the current place to the end, in decoding order, going on after errors."""
         errors = 0
         while errors < _MAX_READ_ERRORS:
-            packets = self.container.demux(self.stream)
             try:
-                for packet in self._watching_log(packets) if self.format == "matroska" else packets:
+                for packet in watching(self.container.demux(self.stream), self.format, self.source, self.note):
                     if packet.size:  # an empty packet would tell the decoder that the stream has ended
                         errors = 0
                         yield packet
@@ -93,61 +99,8 @@ class Video:
             except av.FFmpegError as error:
                 errors += 1
                 self.note(f"damaged container: {error.strerror}")
-        if self._is_cut_short():
-            self.damage = "truncated: the file ends before its container does"
-
-    def _watching_log(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-        """The Matroska demuxer skips damage and stops at a cut without an error: it only logs them."""
-        level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
-        while True:
-            av.logging.set_level(av.logging.ERROR)
-            av.logging.set_skip_repeated(False)
-            try:
-                with av.logging.Capture() as logs:
-                    packet = next(packets, None)
-            finally:
-                av.logging.set_level(level)
-                av.logging.set_skip_repeated(skip_repeated)
-            for _, name, message in logs:
-                if name.startswith("matroska"):
-                    cause = "truncated" if "prematurely" in message else "damaged container"
-                    self.note(f"{cause}: {message.partition(' at pos')[0].strip()}")
-            if packet is None:
-                return
-            yield packet
-
-    def _is_cut_short(self) -> bool:
-        """Most demuxers end without a word where a file was cut, so ask the container's own structure."""
-        size, read_at = self.source.size, self.source.read_at
-        match self.format:
-            case "mov":
-                entries = self.stream.index_entries
-                return len(entries) > 0 and entries[-1].pos + entries[-1].size > size
-            case "avi":  # above 1 GB, a chain of RIFF chunks
-                end = 0
-                while (header := read_at(end, 8))[:4] == b"RIFF":
-                    end += 8 + int.from_bytes(header[4:], "little")
-                return end > size + 1
-            case "mpegts":  # whole packets, each with a sync byte: plain, Blu-ray, or with parity
-                tail = read_at(max(size - 408, 0), 408)
-                layouts = (188, 188), (188, 192), (204, 204)
-                return len(tail) == 408 and not any(tail[-last] == tail[-last - step] == 0x47 for last, step in layouts)
-            case "flv":  # each tag is followed by its own length
-                length = int.from_bytes(read_at(size - 4, 4))
-                return int.from_bytes(read_at(size - 3 - length, 3)) + 11 != length
-            case "asf":  # the File Properties object holds the file's size
-                header = read_at(0, 4096)
-                at = header.find(b"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11")
-                return (
-                    at >= 0 and not header[at + 88] & 1 and int.from_bytes(header[at + 40 : at + 48], "little") > size
-                )
-            case "mxf":  # the header partition points to the footer
-                header = read_at(0, 64)
-                at = 17 + (header[16] & 0x7F if header[16] & 0x80 else 0) + 24
-                return header[:4] == b"\x06\x0e\x2b\x34" and int.from_bytes(header[at : at + 8]) >= size
-            case "gif":
-                return not read_at(max(size - 64, 0), 64).rstrip(b"\0\r\n").endswith(b";")
-        return False
+        if is_cut_short(self.format, self.source, self.stream):
+            self.damage = TRUNCATED
 
 
 def _open(source: Source) -> av.container.InputContainer:
@@ -160,6 +113,8 @@ def _open(source: Source) -> av.container.InputContainer:
         # The header describes every stream, so FFmpeg need not decode the first pictures to find out.
         options["skip_frame"] = "all"
         container_options["probesize"] = "32"
+    elif head[:3] == b"FLV":
+        container_options["fpsprobesize"] = "0"
     elif head[8:12] == b"AVI ":
         container_options["fflags"] += "+sortdts"  # read by the index: damage then shifts no later frame's time
     try:
@@ -176,6 +131,15 @@ def _main_stream(container: av.container.InputContainer) -> av.VideoStream:
         raise (NoVideoError if container.streams else MediaError)("the file holds no picture")
     if not (decodable := [stream for stream in streams if stream.codec_context is not None]):
         raise MediaError("there is no decoder for this video codec")
-    stream = max(decodable, key=lambda one: (bool(one.disposition & Disposition.default), one.width * one.height))
-    check_size(stream.width, stream.height)
+    stream = max(decodable, key=_rank)
+    check_size(stream.codec_context.width, stream.codec_context.height)
     return stream
+
+
+def _rank(stream: av.VideoStream) -> tuple[bool, bool, int]:
+    moves = stream.frames != 1  # an animated AVIF also holds a still
+    return (
+        moves,
+        bool(stream.disposition & Disposition.default),
+        stream.codec_context.width * stream.codec_context.height,
+    )

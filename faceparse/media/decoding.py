@@ -12,7 +12,7 @@ from faceparse.media.errors import MAX_PIXELS
 Deblocking = Literal["all", "references", "none"]
 _SKIP_LOOP_FILTER = {"all": "default", "references": "noref", "none": "all"}
 _DVD_SECTOR = 2048
-_REORDER_DEPTH = 16  # the most pictures that can follow a keyframe in the file and be shown before it
+REORDER_DEPTH = 16  # the most pictures that can follow a keyframe in the file and be shown before it
 
 # What a packet's `opaque` carries through the decoder to its picture.
 FIRST = "first"  # the span starts here; pictures shown earlier are the previous span's
@@ -27,7 +27,8 @@ class Decoder:
 
     def __init__(self, video: Video, deblocking: Deblocking = "all") -> None:
         self._video = video
-        self.context = context = video.stream.codec_context
+        self._key: av.Packet | None = None
+        self.context = context = video.context
         context.thread_count = 1
         context.copy_opaque = True
         context.options = {"max_pixels": str(MAX_PIXELS), "skip_loop_filter": _SKIP_LOOP_FILTER[deblocking]}
@@ -38,17 +39,37 @@ class Decoder:
 
     def decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
         """None drains the decoder and leaves it ready for any keyframe."""
+        frames = []
+        if packet is not None and packet.is_keyframe:
+            if self._video.broken:
+                # After a loss H.264 misjudges the order of sound pictures and drops them. Starting afresh keeps them,
+                # and is what a span that began here would do.
+                frames = self.decode(None)
+            self._key = packet
         try:
-            return self.context.decode(packet)
+            frames += self.context.decode(packet) if packet is not None or self.context.is_open else []
         except av.error.MemoryError:
             raise
         except av.FFmpegError as error:
             if packet is None or packet.opaque != SPLIT:
-                self._video.note(f"damaged video: {error.strerror}")
-            return []
-        finally:
-            if packet is None:
-                self.context.flush_buffers()
+                leading = packet is not None and self._key is not None and leads(packet, self._key)
+                self._video.note(f"damaged video: {error.strerror}", broken=not leading)
+        if packet is None:
+            self.context.flush_buffers()
+            self._video.broken = False
+        return frames
+
+    def timestamp(self, frame: av.VideoFrame) -> int | None:
+        # FFmpeg's best effort mends stamps written in decoding order. In a broadcast stream, a splice or a loss makes
+        # it distrust sound ones from there on, which a span that starts later would not do.
+        if self._video.format in ("mpegts", "mpeg", "mxf") and frame.pts is not None:
+            return frame.pts
+        return frame.best_effort_timestamp
+
+
+def leads(packet: av.Packet, key: av.Packet) -> bool:
+    """Stored after a keyframe and shown before it, so it may need the group of pictures before."""
+    return key.is_keyframe and packet.pts is not None and key.pts is not None and packet.pts < key.pts
 
 
 def span_packets(video: Video, start: Seam | None, stop: Seam | None) -> Iterator[av.Packet]:
@@ -71,12 +92,10 @@ def span_packets(video: Video, start: Seam | None, stop: Seam | None) -> Iterato
             packet.opaque = FOLLOWING
             yield packet
             for count, later in enumerate(packets):  # in case the keyframe's own picture is lost
-                if count >= _REORDER_DEPTH or (video.damage and (later.pts or 0) > (packet.pts or float("inf"))):
+                if count >= REORDER_DEPTH:
                     later.opaque = FOLLOWING
                 yield later
             return
-        if packet.is_corrupt:
-            video.note("damaged container: a packet is incomplete")
         yield packet
 
 
@@ -91,4 +110,4 @@ def _marking_last(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
 def every_frame(decoder: Decoder, packets: Iterable[av.Packet]) -> Iterator[Slot]:
     for packet in chain(packets, [None]):
         for frame in decoder.decode(packet):
-            yield frame.best_effort_timestamp, frame.duration, frame, frame.opaque
+            yield decoder.timestamp(frame), frame.duration, frame, frame.opaque

@@ -3,6 +3,7 @@
 from faceparse.errors import FaceparseError
 
 MAX_PIXELS = 256_000_000  # above 8K video (35 million) and a 200-megapixel photo
+TOO_LARGE = f"the picture is above the limit of {MAX_PIXELS // 10**6} megapixels"
 
 
 class MediaError(FaceparseError):
@@ -11,4 +12,4 @@ class MediaError(FaceparseError):
 
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise MediaError(f"{width}x{height} is above the limit of {MAX_PIXELS // 10**6} megapixels")
+        raise MediaError(TOO_LARGE)

@@ -22,7 +22,7 @@ class PictureMaker:
 
     def __init__(self, video: Video, size: tuple[int, int] | None) -> None:
         self.size = size
-        self._stream = video.stream
+        self._context = video.context
         self._tagged_aspect = None if video.seeks_by_byte else video.stream.sample_aspect_ratio  # broadcasts switch
         self._reformatter = VideoReformatter()
         self._layout: tuple[int, int, str] | None = None
@@ -50,13 +50,11 @@ class PictureMaker:
         """Work out what holds until the next keyframe or change of layout."""
         if self._layout is None:
             self._turn = _turn(frame)
-        self._layout = width, height, name = layout
-        planar = _PLANAR.fullmatch(name)
-        self._bits = int(planar[1] or 8) if planar and frame.planes[0].line_size > 0 else 0
-        full = frame.color_range == ColorRange.JPEG or name.startswith(("yuvj", "gray"))
-        self._range = ColorRange.JPEG if full else ColorRange.MPEG
+        self._layout = width, height, _ = layout
+        self._bits = planar_bits(frame)
+        self._range = ColorRange.JPEG if is_full_range(frame) else ColorRange.MPEG
         self._transfer = frame.color_trc
-        aspect = self._tagged_aspect or self._stream.codec_context.sample_aspect_ratio or 1
+        aspect = self._tagged_aspect or self._context.sample_aspect_ratio or 1
         width = max(round(width * float(aspect)), 1)
         shown = (height, width) if self._turn[0] else (width, height)
         check_size(*shown)
@@ -73,6 +71,16 @@ class PictureMaker:
             above, beside = round(len(plane) * self._bars[0]), round(used * self._bars[1])
             padded.append(np.pad(plane[:, :used], ((above, above), (beside, beside)), constant_values=black))
         return padded, [plane.shape[1] for plane in padded]
+
+
+def planar_bits(frame: av.VideoFrame) -> int:
+    """The depth of a planar YUV or grey frame; 0 for any other."""
+    planar = _PLANAR.fullmatch(frame.format.name)
+    return int(planar[1] or 8) if planar and frame.planes[0].line_size > 0 else 0
+
+
+def is_full_range(frame: av.VideoFrame) -> bool:
+    return frame.color_range == ColorRange.JPEG or frame.format.name.startswith(("yuvj", "gray"))
 
 
 def planes_of(frame: av.VideoFrame, bits: int = 8) -> tuple[list[np.ndarray], list[int]]:

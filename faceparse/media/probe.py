@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import BinaryIO, Literal
 
+from faceparse.media.animation import is_animated_webp
 from faceparse.media.container import NoVideoError, Video
 from faceparse.media.errors import MediaError
 from faceparse.media.source import Source
@@ -16,7 +17,7 @@ _STILL = re.compile(
     rb"|....ftyp(?:hei[cxms]|mif1|avif)|\0\0\0\x0cjP  \r\n\x87\n....ftypjp|\xff\x4f\xff\x51|P[4-6]\n[#\d]|8BPS\0",
     re.DOTALL,
 )
-_ANIMATED = re.compile(rb"GIF8[79]a|\x89PNG(?:(?!IDAT).)*?\0\0\0\x08acTL", re.DOTALL)
+_MAY_MOVE = re.compile(rb"GIF8[79]a|\x89PNG(?!(?:(?!acTL).)*?IDAT)", re.DOTALL)  # acTL comes before the pixels
 _MAC_METADATA = b"\0\x05\x16\x07"  # the "._photo.jpg" that macOS leaves beside each file on a foreign disk
 _MEDIA_SUFFIX = re.compile(
     r"\.(3g[p2]|asf|avi|divx|dv|f4v|flv|h26[45]|hevc|ivf|m2ts|m[124]v|mkv|mov|mp4|mpe?g|mts|mxf|ogv|qt|rm|rmvb|ts|vob"
@@ -37,7 +38,7 @@ class Probe:
 
 def sniff(head: bytes) -> bool:
     """Whether a file that begins with these HEAD_BYTES is surely a still."""
-    return bool(_STILL.match(head)) and not _ANIMATED.match(head)
+    return bool(_STILL.match(head)) and not _MAY_MOVE.match(head) and not is_animated_webp(head)
 
 
 def probe(file: BinaryIO, name: str) -> Probe:
@@ -46,10 +47,12 @@ def probe(file: BinaryIO, name: str) -> Probe:
     head = source.read_at(0, HEAD_BYTES)
     if head.startswith(_MAC_METADATA):
         return Probe("other")
-    if _STILL.match(head) or _ANIMATED.match(head):
+    if _STILL.match(head) or _MAY_MOVE.match(head):
         with open_image(source) as image:
             if sniff(head) or not getattr(image, "is_animated", False):
                 return Probe("image", *image.size)
+            if is_animated_webp(head):
+                return Probe("video", *image.size)
     try:
         video = Video(file)
     except NoVideoError:
@@ -59,4 +62,4 @@ def probe(file: BinaryIO, name: str) -> Probe:
             raise
         return Probe("other")
     with video.container:
-        return Probe("video", video.stream.width, video.stream.height, video.duration_s)
+        return Probe("video", video.context.width, video.context.height, video.duration_s)

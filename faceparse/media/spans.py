@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
+from statistics import median
 from typing import BinaryIO
 
 import av
 from av.video.frame import PictureType
 
+from faceparse.media.animation import is_animated_webp
 from faceparse.media.container import Seam, Video
-from faceparse.media.decoding import FIRST, Decoder
+from faceparse.media.decoding import FIRST, REORDER_DEPTH, Decoder
 from faceparse.media.errors import MediaError
+from faceparse.media.source import Source
 from faceparse.media.video import Span, VideoReader
 
 _SPLITTABLE = ("mov", "matroska", "mpegts", "mpeg", "avi", "flv", "mxf", "asf", "dv")
@@ -22,6 +25,8 @@ _MOST_BAD_KEYFRAMES = 20  # in a row: the stream has none that decoding can star
 
 def plan_spans(file: BinaryIO, shard_seconds: float) -> list[Span]:
     """Spans of about `shard_seconds`, each starting at a keyframe that has been decoded on its own to prove it."""
+    if is_animated_webp(Source(file).read(32)):
+        return [Span()]
     video = Video(file)
     with video.container, video.source.reading():
         duration_s = _duration_s(video)
@@ -40,7 +45,7 @@ def plan_spans(file: BinaryIO, shard_seconds: float) -> list[Span]:
 
 
 def _is_splittable(video: Video) -> bool:
-    if video.format not in _SPLITTABLE or video.stream.pix_fmt == "pal8":  # a palette outlives keyframes
+    if video.format not in _SPLITTABLE or video.context.pix_fmt == "pal8":  # a palette outlives keyframes
         return False
     # An edit list can play the same bytes twice, or out of order.
     return video.format != "mov" or all(a < b for a, b in pairwise(entry.pos for entry in video.stream.index_entries))
@@ -52,7 +57,8 @@ def _duration_s(video: Video) -> float:
         return video.duration_s
     packets = list(islice(video.packets(), 100))
     read = max((packet.pos or 0 for packet in packets), default=0)
-    by_rate = sum(packet.duration or 0 for packet in packets) * video.tick_s * video.source.size / max(read, 1)
+    steps = [b.dts - a.dts for a, b in pairwise(packets) if a.dts is not None and b.dts is not None]
+    by_rate = max(median(steps or [0]), 0) * len(packets) * video.tick_s * video.source.size / max(read, 1)
     return video.duration_s if not by_rate or by_rate / 3 < video.duration_s < by_rate * 3 else by_rate
 
 
@@ -65,7 +71,7 @@ def _by_byte(video: Video, duration_s: float, shard_seconds: float) -> list[tupl
             continue
         video.seek(max(target - _RUN_UP_BYTES, 0))
         packets = (packet for packet in islice(video.packets(), 3, None) if (packet.pos or 0) >= target)
-        if (key := _next_keyframe(decoder, packets)) is None:
+        if (key := _next_keyframe(video, decoder, packets)) is None:
             break
         position = key.pos or 0
         seams.append((Seam(position, key.size, max(position - _RUN_UP_BYTES, 0)), duration_s * position / size))
@@ -87,8 +93,8 @@ def _by_time(video: Video, duration_s: float, shard_seconds: float) -> list[tupl
             indexed = len(entries) > 0 and entries[-1].pos > video.source.size / 2
         while target < end - step / 2:
             video.seek(target)
-            packets = (one for one in video.packets() if _timestamp(one) >= target and (one.pos or 0) > position)  # noqa: B023
-            if (key := _next_keyframe(decoder, packets)) is None:
+            packets = (one for one in video.packets() if _timestamp(one) >= target and (one.pos or 0) > position)
+            if (key := _next_keyframe(video, decoder, packets)) is None:
                 break
             position, timestamp = key.pos or 0, _timestamp(key)
             seams.append((Seam(position, key.size, timestamp), (timestamp - start) * video.tick_s))
@@ -101,13 +107,14 @@ def _timestamp(packet: av.Packet) -> int:
     return packet.pts if packet.pts is not None else packet.dts or 0
 
 
-def _next_keyframe(decoder: Decoder, packets: Iterator[av.Packet]) -> av.Packet | None:
+def _next_keyframe(video: Video, decoder: Decoder, packets: Iterator[av.Packet]) -> av.Packet | None:
     """Containers also flag pictures that only begin a gradual refresh, and some flag every picture."""
-    keys = (packet for packet in packets if packet.is_keyframe and not packet.is_discard and not packet.is_corrupt)
+    keys = (packet for packet in packets if packet.is_keyframe and not packet.is_discard)
     for key in islice(keys, _MOST_BAD_KEYFRAMES):
+        decoder.decode(None)
         key.opaque = FIRST
-        trial = key, *islice(packets, 1), None  # an interlaced keyframe's second field may be the next packet
-        frames = [frame for packet in trial for frame in decoder.decode(packet) if frame.opaque == FIRST]
-        if frames and frames[0].key_frame and frames[0].pict_type <= PictureType.I and not frames[0].is_corrupt:
+        frames = chain.from_iterable(map(decoder.decode, chain([key], islice(packets, REORDER_DEPTH + 1))))
+        frame = next((frame for frame in frames if frame.opaque == FIRST), None)
+        if frame and frame.key_frame and frame.pict_type <= PictureType.I and not (frame.is_corrupt or video.broken):
             return key
     return None

@@ -7,7 +7,7 @@ from typing import Literal
 import av
 
 from faceparse.media.container import Video
-from faceparse.media.decoding import FIRST, FOLLOWING, Decoder, Slot, every_frame
+from faceparse.media.decoding import FIRST, FOLLOWING, Decoder, Slot, every_frame, leads
 
 CHOSEN = "chosen"
 _ONE_PICTURE_A_PACKET = ("h264", "hevc", "mpeg1video", "mpeg2video", "vp9", "libdav1d")
@@ -21,7 +21,7 @@ class CannotSkipError(Exception):
 
 
 def can_skip(video: Video) -> bool:
-    codec = video.stream.codec_context.codec
+    codec = video.context.codec
     return codec.intra_only or (codec.name in _ONE_PICTURE_A_PACKET and video.format in _TRUE_TIMESTAMPS)
 
 
@@ -44,11 +44,11 @@ class Survey:
             if opening is None or (not opening and _starts_cleanly(group)):
                 opening = None
                 yield from self._sample(group, complete)
-            elif not complete:
+            elif not complete or len(opening) > _MOST_PACKETS:
                 raise CannotSkipError
             else:  # only the decoder knows which pictures it can make of a stream that was cut anywhere
                 opening += group
-                if group[0].is_keyframe:
+                if group[0].is_keyframe and not group[0].is_discard:
                     yield from every_frame(self._decoder, opening)
                     self._latest, opening = group[0].pts or 0, None
         if opening:
@@ -63,7 +63,7 @@ class Survey:
         self._samples |= chosen
         needed = max((at + 1 for at, packet in enumerate(group) if packet.pts in chosen), default=0)
         for packet in group[:needed] if complete else group:
-            if not _leads(packet, group[0]):
+            if not leads(packet, group[0]):
                 self._decoder.context.skip_frame = "DEFAULT" if packet.pts in chosen else self._rest
                 yield from self._emit(self._decoder.decode(packet))
         if complete:
@@ -80,7 +80,7 @@ class Survey:
         chosen, start = set(), _timestamp(key)
         end = _timestamp(shown[-1]) + (shown[-1].duration or 0) if shown and complete else float("inf")
         for packet in shown:
-            if _leads(packet, key):
+            if leads(packet, key):
                 continue
             timestamp = _timestamp(packet)
             since = abs(timestamp - self._latest)
@@ -120,12 +120,8 @@ def _timestamp(packet: av.Packet) -> int:
 
 def _starts_cleanly(group: list[av.Packet]) -> bool:
     key = group[0]
-    return key.opaque == FIRST or (key.is_keyframe and not any(_leads(packet, key) for packet in group))
-
-
-def _leads(packet: av.Packet, key: av.Packet) -> bool:
-    """Stored after a keyframe and shown before it, so it may need the group before."""
-    return key.is_keyframe and _timestamp(packet) < _timestamp(key)
+    shown = [packet for packet in group if not packet.is_discard]
+    return key.opaque == FIRST or (key.is_keyframe and bool(shown) and not any(leads(packet, key) for packet in shown))
 
 
 def _groups(packets: Iterator[av.Packet]) -> Iterator[tuple[list[av.Packet], bool]]:

@@ -1,4 +1,4 @@
-"""HDR (BT.2100) to ordinary video, by one table for luma and one gain for chroma: good for skin, not for grading."""
+"""HDR (BT.2100) to ordinary video, by one table for luma and a gain for each chroma plane: good for skin, not for grading."""
 
 from functools import cache
 
@@ -9,16 +9,17 @@ from av.video.reformatter import ColorTrc
 from faceparse.faces import Bytes
 
 _PQ, _HLG = int(ColorTrc.SMPTE2084), int(ColorTrc.ARIB_STD_B67)
-_CHROMA_GAIN = {_PQ: 2.6, _HLG: 1.5}
-HDR_TRANSFERS = frozenset(_CHROMA_GAIN)
+_CHROMA_GAINS = {_PQ: (2.4, 3.7), _HLG: (1.3, 1.9)}  # Cb, Cr: what restores light and dark skin on average
+HDR_TRANSFERS = frozenset(_CHROMA_GAINS)
 _WHITE_NITS = 203  # diffuse white, BT.2408
 _KNEE = 0.6  # light is kept as it is up to this share of white, and rolled off above
 
 
 def tone_map(planes: list[Bytes], transfer: int, full_range: bool) -> list[Bytes]:
-    gain = _CHROMA_GAIN[transfer]
-    luma = cv2.LUT(planes[0], _luma_table(transfer, full_range))
-    return [luma, *(cv2.addWeighted(plane, gain, plane, 0, 128 * (1 - gain)) for plane in planes[1:])]  # type: ignore
+    mapped: list[np.ndarray] = [cv2.LUT(planes[0], _luma_table(transfer, full_range))]
+    for plane, gain in zip(planes[1:], _CHROMA_GAINS[transfer], strict=True):
+        mapped.append(cv2.addWeighted(plane, gain, plane, 0, 128 * (1 - gain)))
+    return mapped
 
 
 @cache

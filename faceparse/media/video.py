@@ -6,13 +6,17 @@ from itertools import chain
 from time import perf_counter
 from typing import BinaryIO
 
+from faceparse.media.animation import is_animated_webp, webp_frames
 from faceparse.media.clock import Clock
 from faceparse.media.container import Seam, Video
 from faceparse.media.decoding import FIRST, FOLLOWING, SPLIT, Deblocking, Decoder, Slot, every_frame, span_packets
 from faceparse.media.errors import MediaError
 from faceparse.media.planes import PictureMaker
+from faceparse.media.source import Source
 from faceparse.media.survey import CHOSEN, CannotSkipError, Survey, can_skip
 from faceparse.picture import Picture
+
+Sample = tuple[Picture, int, float]  # with its index and time
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,15 +57,37 @@ class VideoReader:
         self._given, self._due_s = -1, float("-inf")  # the latest picture yielded, and when the next sample is due
 
     def __iter__(self) -> Iterator[Frame]:
+        started = perf_counter()
+        for picture, index, time_s in self._all_samples():
+            self.width, self.height = picture.width, picture.height
+            yield Frame(picture, index, time_s, (perf_counter() - started) * 1e3)
+            started = perf_counter()
+        if not self.count and self._span.start is self._span.stop is None:
+            raise MediaError(self.damage or "no picture could be decoded")
+
+    def _all_samples(self) -> Iterator[Sample]:
+        if is_animated_webp(Source(self._file).read(32)):
+            yield from self._animation()
+            return
         try:
             yield from self._read(skipping=self._sample_seconds > 0)
         except CannotSkipError:
             yield from self._read(skipping=False)
-        if not self.count and self._span.start is self._span.stop is None:
-            raise MediaError(self.damage or "no picture could be decoded")
 
-    def _read(self, skipping: bool) -> Iterator[Frame]:
-        started = perf_counter()
+    def _animation(self) -> Iterator[Sample]:
+        for index, (picture, duration_s) in enumerate(webp_frames(self._file)):
+            time_s, self.count, self.end_s = self.end_s, index + 1, self.end_s + duration_s
+            if self._takes(index, time_s):
+                yield picture, index, time_s
+
+    def _takes(self, index: int, time_s: float, chosen: bool = False) -> bool:
+        """Reading may start over, so a picture that has been yielded once is not taken again."""
+        if index <= self._given or (self._sample_seconds and not chosen and time_s < self._due_s):
+            return False
+        self._given, self._due_s = index, time_s + self._sample_seconds - 1e-6
+        return True
+
+    def _read(self, skipping: bool) -> Iterator[Sample]:
         video = Video(self._file)
         with video.container, video.source.reading():
             decoder = Decoder(video, self._deblocking)
@@ -70,12 +96,10 @@ class VideoReader:
                 slots = Survey(video, decoder, self._sample_seconds).slots(packets)
             else:
                 slots = every_frame(decoder, packets)
-            for picture, index, time_s in self._pictures(video, slots):
-                yield Frame(picture, index, time_s, (perf_counter() - started) * 1e3)
-                started = perf_counter()
+            yield from self._samples(video, slots)
         self.damage = video.damage
 
-    def _pictures(self, video: Video, slots: Iterator[Slot]) -> Iterator[tuple[Picture, int, float]]:
+    def _samples(self, video: Video, slots: Iterator[Slot]) -> Iterator[Sample]:
         clock, make_picture = Clock(video), PictureMaker(video, self._span.size)
         if self._span.start:
             slots = _from_first(video, slots)
@@ -90,12 +114,9 @@ class VideoReader:
             if frame is None:
                 continue
             if frame.is_corrupt and mark != SPLIT:
-                video.note("damaged video: parts of a picture are missing")
-            if index > self._given and (mark == CHOSEN or not self._sample_seconds or time_s >= self._due_s):
-                self._given, self._due_s = index, time_s + self._sample_seconds - 1e-6
-                picture = make_picture(frame)
-                self.width, self.height = picture.width, picture.height
-                yield picture, index, time_s
+                video.note("damaged video: parts of a picture are missing", broken=False)
+            if self._takes(index, time_s, mark == CHOSEN):
+                yield make_picture(frame), index, time_s
 
 
 def _from_first(video: Video, slots: Iterator[Slot]) -> Iterator[Slot]:

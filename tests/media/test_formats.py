@@ -1,0 +1,34 @@
+"""Public test files of many formats, against their known frame counts, sizes and times."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+from faceparse.media.probe import probe
+from faceparse.media.spans import plan_spans
+from faceparse.media.stills import read_still
+from faceparse.media.video import VideoReader
+
+FORMATS = Path(__file__).parents[3] / "shared/bench/sets/formats"
+if not FORMATS.exists():
+    pytest.skip("../shared is not beside the checkout", allow_module_level=True)
+EXPECTED = list(csv.DictReader((FORMATS / "expected.tsv").read_text().splitlines(), delimiter="\t"))
+
+
+@pytest.mark.parametrize("want", EXPECTED, ids=lambda want: want["file"])
+def test_reads_as_expected(want):
+    with (FORMATS / "media" / want["file"]).open("rb") as file:
+        kind = probe(file, want["file"]).kind
+        assert (kind == "other") == (want["status"] == "skipped")
+        if kind == "image":
+            picture = read_still(file)
+            assert (1, picture.width, picture.height) == tuple(int(want[key]) for key in ("frames", "width", "height"))
+        for sample_seconds in (0, 1) if kind == "video" else ():
+            readers = [VideoReader(file, span, sample_seconds) for span in plan_spans(file, 0.5)]
+            times_s = [frame.time_s for reader in readers for frame in reader]
+            assert sum(reader.count for reader in readers) == int(want["frames"])
+            assert {(reader.width, reader.height) for reader in readers} == {(int(want["width"]), int(want["height"]))}
+            assert ("partial" if any(reader.damage for reader in readers) else "ok") in want["status"]
+            if not sample_seconds:
+                assert times_s[-1] - times_s[0] == pytest.approx(float(want["last_time_s"]), abs=0.002)
