@@ -1,25 +1,51 @@
-"""The settings that decide what is found in a picture."""
+"""The settings that decide what is found in a picture. docs/settings.md gives each one's trade-off."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, model_validator
 
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+from faceparse.parse.paper_settings import SearchSettings, ViolaJonesSettings
+from faceparse.parse.section import Section
 
 
 class FaceSettings(Section):
-    min_height_px: float = Field(24, ge=8, description="Smallest face, in pixels.")
+    min_height_px: float = Field(24, ge=10, description="Smallest face, in pixels.")
     min_height_share: float = Field(0.05, ge=0, le=1, description="Smallest face, as a share of the shorter side.")
+    max_overlap: float = Field(
+        0.5, ge=0, le=1, description="Share of the smaller box that two faces may have in common."
+    )
+
+    def min_height(self, width: int, height: int) -> float:
+        return max(self.min_height_px, self.min_height_share * min(width, height))
 
 
 class ProposerSettings(Section):
-    kind: Literal["learned", "viola-jones", "none"] = "learned"
-    every_frames: int = Field(8, ge=1, le=64)
+    kind: Literal["learned", "viola-jones", "none"] = Field("learned", description="`none` searches everywhere.")
+    min_score: float = Field(0.2, gt=0, lt=1, description="Least confidence that is worth a Face-Detect.")
+    video_face_px: float = Field(13, ge=10, le=48, description="Height at which it sees the smallest face in video.")
+    still_face_px: float = Field(18, ge=10, le=48, description="The same for stills.")
+    every_frames: int = Field(12, ge=1, le=64, description="Most frames between passes.")
+    every_seconds: float = Field(0.5, ge=0, description="Most time between passes.")
 
 
 class TrackingSettings(Section):
-    enabled: bool = True
-    look_back: bool = True
-    gap_seconds: float = Field(1.0, ge=0, le=60)
+    enabled: bool = Field(True, description="Follow faces with Face-Track. Off, every frame is searched as a still.")
+    look_back: bool = Field(True, description="Follow a new face back to the last pass, and drop unconfirmed tracks.")
+    slack: float = Field(0.25, ge=0, description="How far below `theta2` a followed face may briefly score.")
+    gap_seconds: float = Field(2.0, ge=0, le=60, description="How long a face may be hidden and keep its track.")
+
+
+class ParseSettings(Section):
+    model: str | None = Field(None, description="Zhu and Ramanan's `.mat` file, for HOG parts.")
+    sample_seconds: float = Field(0, ge=0, le=3600, description="Examine about one frame in this long. 0: every frame.")
+    faces: FaceSettings = FaceSettings()
+    proposer: ProposerSettings = ProposerSettings()
+    search: SearchSettings = SearchSettings()
+    tracking: TrackingSettings = TrackingSettings()
+    viola_jones: ViolaJonesSettings = ViolaJonesSettings()
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        if self.proposer.kind == "none" and self.search.parts != "hog":
+            raise ValueError('proposer.kind = "none" needs search.parts = "hog"')
+        return self
