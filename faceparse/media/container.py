@@ -8,14 +8,16 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 import av
+import av.logging
 from av.stream import Discard, Disposition
 
-from faceparse.media.damage import TRUNCATED, error_log, is_cut_short, note_complaints, watching
+from faceparse.media.damage import TRUNCATED, hearing_errors, is_cut_short, note_complaints, watching
 from faceparse.media.errors import MAX_PIXELS, MediaError, check_size
 from faceparse.media.source import Source
 
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _MATROSKA = b"\x1a\x45\xdf\xa3"
+RUN_UP_BYTES = 1 << 16  # after a seek by byte, the parser needs a picture or two to find its step
 _MAX_READ_ERRORS = 100  # in a row; a demuxer that cannot get past an error repeats it for ever
 
 
@@ -45,7 +47,7 @@ class Video:
         self.source = Source(file)
         self.damage: str | None = None
         self.broken = False  # packets were lost or refused since the decoder last started afresh
-        with self.source.reading(), error_log() as log:
+        with self.source.reading(), hearing_errors, av.logging.Capture() as log:
             self.container = _open(self.source)
         self.format = self.container.format.name.partition(",")[0]
         note_complaints(log, self.format, partial(self.note, broken=False))  # opening reads the first packets
@@ -73,9 +75,13 @@ class Video:
     def seek(self, place: int) -> None:
         self.container.seek(place, stream=self.stream, unsupported_byte_offset=self.seeks_by_byte)
 
+    def seam_at(self, key: av.Packet) -> Seam:
+        position = key.pos or 0
+        return Seam(position, key.size, max(position - RUN_UP_BYTES, 0) if self.seeks_by_byte else timestamp_of(key))
+
     def packets_from(self, seam: Seam) -> Iterator[av.Packet]:
         """Seeks may land late, so check, and back off further each time."""
-        step = 1 << 16 if self.seeks_by_byte else round(1 / self.tick_s)
+        step = RUN_UP_BYTES if self.seeks_by_byte else round(1 / self.tick_s)
         earliest = 0 if self.seeks_by_byte else min(self.stream.start_time or 0, seam.seek_to)
         for back in (0, *(step * 4**power for power in range(10))):
             with suppress(av.FFmpegError):
@@ -101,6 +107,10 @@ class Video:
                 self.note(f"damaged container: {error.strerror}")
         if is_cut_short(self.format, self.source, self.stream):
             self.damage = TRUNCATED
+
+
+def timestamp_of(packet: av.Packet) -> int:
+    return packet.pts if packet.pts is not None else packet.dts or 0
 
 
 def _open(source: Source) -> av.container.InputContainer:

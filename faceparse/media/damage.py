@@ -1,8 +1,8 @@
 """Signs of lost data that FFmpeg's demuxers pass over without an error."""
 
 import re
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import av
 import av.logging
@@ -45,26 +45,38 @@ def _watching_flags(packets: Packets, note: Note) -> Packets:
 
 def _watching_log(packets: Packets, form: str, note: Note) -> Packets:
     while True:
-        with error_log() as log:
+        with hearing_errors, av.logging.Capture() as log:
             packet = next(packets, None)
-        note_complaints(log, form, note)
+        if log:
+            note_complaints(log, form, note)
         if packet is None:
             return
         yield packet
 
 
-@contextmanager
-def error_log() -> Iterator[Log]:
-    """What FFmpeg logs meanwhile. PyAV's logging is the whole process's, so it is put back as it was."""
-    level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
-    av.logging.set_level(av.logging.ERROR)
-    av.logging.set_skip_repeated(False)
-    try:
-        with av.logging.Capture() as log:
-            yield log
-    finally:
-        av.logging.set_level(level)
-        av.logging.set_skip_repeated(skip_repeated)
+class _HearingErrors:
+    """Turns FFmpeg's error log on. It is the whole process's, so the last thread to leave puts it back as it was."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside += 1
+            if self._inside == 1:
+                self._before = av.logging.get_level(), av.logging.get_skip_repeated()
+                av.logging.set_level(av.logging.ERROR)
+                av.logging.set_skip_repeated(False)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                av.logging.set_level(self._before[0])
+                av.logging.set_skip_repeated(self._before[1])
+
+
+hearing_errors = _HearingErrors()
 
 
 def note_complaints(log: Log, form: str, note: Note) -> None:

@@ -19,7 +19,7 @@ FIRST = "first"  # the span starts here; pictures shown earlier are the previous
 FOLLOWING = "following"  # the next span has started
 SPLIT = "split"  # may be incomplete with nothing lost
 
-Slot = tuple[int | None, int, av.VideoFrame | None, str | None]  # timestamp, duration, frame if decoded, mark
+Slot = tuple[int | None, int, av.VideoFrame | None, object]  # timestamp, duration, frame if decoded, mark
 
 
 class Decoder:
@@ -87,12 +87,12 @@ def span_packets(video: Video, start: Seam | None, stop: Seam | None) -> Iterato
         yield key
     for packet in packets:
         if stop and stop.is_reached(packet):
-            if not stop.is_at(packet):
+            if not (found := stop.is_at(packet)):
                 video.note("damaged container: a keyframe was passed over")
             packet.opaque = FOLLOWING
             yield packet
             for count, later in enumerate(packets):  # in case the keyframe's own picture is lost
-                if count >= REORDER_DEPTH:
+                if count >= REORDER_DEPTH or not found:
                     later.opaque = FOLLOWING
                 yield later
             return

@@ -14,6 +14,7 @@ from faceparse.media.tone import HDR_TRANSFERS, tone_map
 from faceparse.picture import Picture
 
 NO_COLOUR = np.full((2, 2), 128, np.uint8)
+_BYTES, _WORDS = np.dtype(np.uint8), np.dtype(np.uint16)
 _PLANAR = re.compile(r"(?:yuv[aj]?4\d\dp|gray)(?:(\d+)le)?")
 
 
@@ -35,7 +36,7 @@ class PictureMaker:
         interlaced = frame.interlaced_frame
         if not self._bits:
             frame = self._reformatter.reformat(frame, format="yuv420p", dst_color_range=self._range, threads=1)
-        planes, columns = planes_of(frame, self._bits)
+        planes, columns = planes_of(frame, self._bits or 8)
         if interlaced:  # one field, seen as rows twice as long
             planes = [plane[: len(plane) & ~1].reshape(len(plane) // 2 or 1, -1) for plane in planes]
         if self._bits > 8:
@@ -85,12 +86,13 @@ def is_full_range(frame: av.VideoFrame) -> bool:
 
 def planes_of(frame: av.VideoFrame, bits: int = 8) -> tuple[list[np.ndarray], list[int]]:
     """Y, Cb and Cr of a planar frame as views that keep it alive, and the columns in use."""
-    kind, planes, columns = np.uint16 if bits > 8 else np.uint8, [], []
+    kind = _WORDS if bits > 8 else _BYTES
+    planes, columns = [], []
     for plane in frame.planes[:3]:
-        planes.append(np.frombuffer(plane, kind).reshape(plane.height, -1))
+        planes.append(np.ndarray((plane.height, plane.line_size // kind.itemsize), kind, plane))  # type: ignore
         columns.append(plane.width)
     if len(planes) == 1:
-        return planes + 2 * [NO_COLOUR.astype(kind) << max(bits - 8, 0)], [*columns, 2, 2]
+        return planes + 2 * [np.full((2, 2), 1 << bits - 1, kind)], [*columns, 2, 2]
     return planes, columns
 
 

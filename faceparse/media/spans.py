@@ -11,7 +11,7 @@ import av
 from av.video.frame import PictureType
 
 from faceparse.media.animation import is_animated_webp
-from faceparse.media.container import Seam, Video
+from faceparse.media.container import RUN_UP_BYTES, Seam, Video, timestamp_of
 from faceparse.media.decoding import FIRST, REORDER_DEPTH, Decoder
 from faceparse.media.errors import MediaError
 from faceparse.media.source import Source
@@ -19,7 +19,6 @@ from faceparse.media.video import Span, VideoReader
 
 _SPLITTABLE = ("mov", "matroska", "mpegts", "mpeg", "avi", "flv", "mxf", "asf", "dv")
 _MOST_SPANS_UNINDEXED = 8  # each of them has to read the file from its start
-_RUN_UP_BYTES = 1 << 16  # after a seek by byte, the parser needs a picture or two to find its step
 _MOST_BAD_KEYFRAMES = 20  # in a row: the stream has none that decoding can start from
 
 
@@ -31,7 +30,7 @@ def plan_spans(file: BinaryIO, shard_seconds: float) -> list[Span]:
     with video.container, video.source.reading():
         duration_s = _duration_s(video)
         seams: list[tuple[Seam, float]] = []
-        if not 0 < duration_s < 1.5 * shard_seconds and _is_splittable(video):
+        if not 0 < duration_s < 1.5 * shard_seconds and is_splittable(video):
             seams = (_by_byte if video.seeks_by_byte else _by_time)(video, duration_s, shard_seconds)
     if seams:
         with suppress(MediaError, StopIteration):
@@ -44,7 +43,7 @@ def plan_spans(file: BinaryIO, shard_seconds: float) -> list[Span]:
     return [Span(seconds=duration_s)]
 
 
-def _is_splittable(video: Video) -> bool:
+def is_splittable(video: Video) -> bool:
     if video.format not in _SPLITTABLE or video.context.pix_fmt == "pal8":  # a palette outlives keyframes
         return False
     # An edit list can play the same bytes twice, or out of order.
@@ -69,12 +68,12 @@ def _by_byte(video: Video, duration_s: float, shard_seconds: float) -> list[tupl
     for target in range(size // count, size - size // count // 2, size // count) if 1 < count < size else ():
         if seams and seams[-1][0].position >= target:
             continue
-        video.seek(max(target - _RUN_UP_BYTES, 0))
+        video.seek(max(target - RUN_UP_BYTES, 0))
         packets = (packet for packet in islice(video.packets(), 3, None) if (packet.pos or 0) >= target)
-        if (key := _next_keyframe(video, decoder, packets)) is None:
+        if (key := next_keyframe(video, decoder, packets)) is None:
             break
         position = key.pos or 0
-        seams.append((Seam(position, key.size, max(position - _RUN_UP_BYTES, 0)), duration_s * position / size))
+        seams.append((video.seam_at(key), duration_s * position / size))
     return seams
 
 
@@ -83,7 +82,7 @@ def _by_time(video: Video, duration_s: float, shard_seconds: float) -> list[tupl
     decoder, step = Decoder(video), max(round(shard_seconds / video.tick_s), 1)
     if (first := next(video.packets(), None)) is None:
         return []
-    start = max(_timestamp(first), video.stream.start_time or 0)
+    start = max(timestamp_of(first), video.stream.start_time or 0)
     end = start + duration_s / video.tick_s if duration_s else float("inf")
     target, position, indexed = start + step, first.pos or 0, True
     with suppress(av.FFmpegError):
@@ -93,23 +92,19 @@ def _by_time(video: Video, duration_s: float, shard_seconds: float) -> list[tupl
             indexed = len(entries) > 0 and entries[-1].pos > video.source.size / 2
         while target < end - step / 2:
             video.seek(target)
-            packets = (one for one in video.packets() if _timestamp(one) >= target and (one.pos or 0) > position)
-            if (key := _next_keyframe(video, decoder, packets)) is None:
+            packets = (one for one in video.packets() if timestamp_of(one) >= target and (one.pos or 0) > position)
+            if (key := next_keyframe(video, decoder, packets)) is None:
                 break
-            position, timestamp = key.pos or 0, _timestamp(key)
-            seams.append((Seam(position, key.size, timestamp), (timestamp - start) * video.tick_s))
+            position, timestamp = key.pos or 0, timestamp_of(key)
+            seams.append((video.seam_at(key), (timestamp - start) * video.tick_s))
             target = timestamp + step - (timestamp - start) % step
     every = 1 if indexed else len(seams) // _MOST_SPANS_UNINDEXED + 1
     return seams[every - 1 :: every]
 
 
-def _timestamp(packet: av.Packet) -> int:
-    return packet.pts if packet.pts is not None else packet.dts or 0
-
-
-def _next_keyframe(video: Video, decoder: Decoder, packets: Iterator[av.Packet]) -> av.Packet | None:
+def next_keyframe(video: Video, decoder: Decoder, packets: Iterator[av.Packet]) -> av.Packet | None:
     """Containers also flag pictures that only begin a gradual refresh, and some flag every picture."""
-    keys = (packet for packet in packets if packet.is_keyframe and not packet.is_discard)
+    keys = (packet for packet in packets if packet.is_keyframe and packet.pos and not packet.is_discard)
     for key in islice(keys, _MOST_BAD_KEYFRAMES):
         decoder.decode(None)
         key.opaque = FIRST

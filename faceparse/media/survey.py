@@ -6,7 +6,7 @@ from typing import Literal
 
 import av
 
-from faceparse.media.container import Video
+from faceparse.media.container import Video, timestamp_of
 from faceparse.media.decoding import FIRST, FOLLOWING, Decoder, Slot, every_frame, leads
 
 CHOSEN = "chosen"
@@ -36,7 +36,7 @@ class Survey:
         self._waiting: deque[av.Packet] = deque()  # in presentation order
         self._samples: set[int | None] = set()  # the timestamps among them whose pictures are wanted
         if video.format == "mpeg":  # stamps only some pictures
-            video.container.flags |= av.container.Flags.gen_pts.value
+            video.container.flags |= av.container.Flags.gen_pts.value  # type: ignore[operator]
 
     def slots(self, packets: Iterator[av.Packet]) -> Iterator[Slot]:
         opening: list[av.Packet] | None = []
@@ -57,7 +57,7 @@ class Survey:
     def _sample(self, group: list[av.Packet], complete: bool) -> Iterator[Slot]:
         if len({packet.pts for packet in group} - {None}) < len(group):
             raise CannotSkipError
-        shown = sorted((packet for packet in group if not packet.is_discard), key=_timestamp)
+        shown = sorted((packet for packet in group if not packet.is_discard), key=timestamp_of)
         chosen = self._choose(group[0], shown, complete)
         self._waiting.extend(shown)
         self._samples |= chosen
@@ -77,12 +77,12 @@ class Survey:
         return "DEFAULT" if self._decoder.context.name == "libdav1d" else "NONREF"  # dav1d reads this only once
 
     def _choose(self, key: av.Packet, shown: list[av.Packet], complete: bool) -> set[int]:
-        chosen, start = set(), _timestamp(key)
-        end = _timestamp(shown[-1]) + (shown[-1].duration or 0) if shown and complete else float("inf")
+        chosen, start = set(), timestamp_of(key)
+        end = timestamp_of(shown[-1]) + (shown[-1].duration or 0) if shown and complete else float("inf")
         for packet in shown:
             if leads(packet, key):
                 continue
-            timestamp = _timestamp(packet)
+            timestamp = timestamp_of(packet)
             since = abs(timestamp - self._latest)
             if packet is key and key.is_keyframe:
                 due = since + min(end - start, self._interval) / 2 >= self._interval
@@ -114,10 +114,6 @@ class Survey:
             yield packet.pts, packet.duration or 0, None, packet.opaque
 
 
-def _timestamp(packet: av.Packet) -> int:
-    return packet.pts or 0
-
-
 def _starts_cleanly(group: list[av.Packet]) -> bool:
     key = group[0]
     shown = [packet for packet in group if not packet.is_discard]
@@ -129,11 +125,11 @@ def _groups(packets: Iterator[av.Packet]) -> Iterator[tuple[list[av.Packet], boo
     group: list[av.Packet] = []
     size = last = 0
     for packet in packets:
-        full = (len(group) >= _MOST_PACKETS or size >= _MOST_BYTES) and _timestamp(packet) > last
+        full = (len(group) >= _MOST_PACKETS or size >= _MOST_BYTES) and timestamp_of(packet) > last
         if group and (packet.is_keyframe or full):
             yield group, packet.is_keyframe
             group, size = [], 0
-        last = max(last, _timestamp(packet)) if group else _timestamp(packet)
+        last = max(last, timestamp_of(packet)) if group else timestamp_of(packet)
         group.append(packet)
         size += packet.size
     if group:

@@ -106,7 +106,7 @@ class VideoReader:
         for index, (timestamp, duration, frame, mark) in enumerate(slots):
             time_s = clock.time_s(timestamp, duration)
             if mark == FOLLOWING:
-                self.end_s, self.following = time_s, frame and make_picture(frame)
+                self.end_s, self.following = time_s, make_picture(frame) if frame else None
                 return
             if not index:
                 self.start_s = time_s

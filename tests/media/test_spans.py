@@ -10,6 +10,7 @@ import av
 import pytest
 
 from faceparse.media import survey
+from faceparse.media.seeking import SAME_TIME_S, Player
 from faceparse.media.spans import plan_spans
 from faceparse.media.video import Span, VideoReader
 from tests.clips import number_of, numbered, write_video
@@ -110,6 +111,27 @@ def test_a_survey_decodes_little(clip, name, monkeypatch):
     assert len(decoded) == len(rows) < 12
 
 
+def found_again(data, duration_s, rows):
+    """The number shown at each row's time, and how many pictures it took."""
+    player, numbers, count = Player(io.BytesIO(data), duration_s), [], 0
+    for row in rows:
+        for picture, time_s in player.play(row[1]):
+            count += 1
+            if time_s > row[1] - SAME_TIME_S:
+                numbers.append(number_of(picture))
+                break
+    return numbers, count
+
+
+@pytest.mark.parametrize("name", CLIPS)
+def test_a_frame_is_found_again_by_its_time(clip, name):
+    whole, *_ = read(clip(name))
+    rows = [*sorted(random.Random(name).sample(whole[60:], 3)), whole[-1]]
+    numbers, count = found_again(clip(name), 8, rows)
+    assert numbers == [row[2] for row in rows]
+    assert count < COUNT * 0.8
+
+
 def test_a_survey_holds_only_part_of_a_long_group(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "_MOST_PACKETS", 30)
     monkeypatch.setattr(survey, "CannotSkipError", AssertionError)
@@ -138,6 +160,7 @@ def test_spliced_recordings_play_on(tmp_path, starts_s):
         assert read(data, spans) == whole
     rows, count, _ = read(data, sample_seconds=1)
     assert (rows, count) == ([whole[0][row[0]] for row in rows], 300)
+    assert found_again(data, 12, whole[0][80::90])[0] == [80, 170, 260]
 
 
 @pytest.mark.parametrize("hidden", [5, 17, 30])
