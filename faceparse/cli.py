@@ -75,11 +75,20 @@ def status(location: str, as_json: bool) -> None:
 @main.command()
 @click.argument("location", metavar="INDEX")
 @click.option("--output", "-o", required=True, metavar="FILE", help="The HTML file to write.")
-def report(location: str, output: str) -> None:
+@click.option("--match", metavar="TEXT", default="", help="List only the sources whose path contains this.")
+@click.option(
+    "--picture-seconds",
+    type=click.FloatRange(min=0),
+    default=15,
+    show_default=True,
+    metavar="N",
+    help="Most time to spend cutting faces out of the sources.",
+)
+def report(location: str, output: str, **options: Any) -> None:
     """Write one self-contained page about an index. It holds pictures of people."""
     from faceparse.view.report import report
 
-    report(location, output)
+    report(location, output, **options)
     click.echo(f"Wrote {click.format_filename(output)}")
 
 

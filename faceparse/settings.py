@@ -64,7 +64,7 @@ def load_settings(
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat
@@ -104,7 +104,8 @@ def _likeness(a: str, b: str) -> float:
 
 def _nearest_key(key: str, valid: Iterable[str]) -> str:
     """The right name in the wrong section, or in none, is also near."""
-    return max(valid, key=lambda known: _likeness(key, known) + _likeness(key.split(".")[-1], known.split(".")[-1]))
+    name = key.split(".")[-1]
+    return max(valid, key=lambda known: _likeness(key, known) + max(_likeness(name, part) for part in known.split(".")))
 
 
 def _complaint(error: Any) -> str:

@@ -5,7 +5,7 @@ Pieces outlive a killed job, and the next run takes them up in place of doing th
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 import numpy as np
@@ -29,6 +29,10 @@ def index_errors(layout: Layout) -> Iterator[None]:
         raise StorageError(f"cannot write the index {layout.root}: {cause(error)}") from error
 
 
+class _NothingToKeep(Exception):
+    """Abandons a piece, as when a unit only split a video into shards."""
+
+
 class PieceWriter:
     def __init__(self, layout: Layout, name: str, file: BinaryIO) -> None:
         self._layout, self.name, self._file = layout, name, file
@@ -46,9 +50,11 @@ class PieceWriter:
 def writing_piece(layout: Layout, key: str) -> Iterator[PieceWriter]:
     """`key` names the settings, weights and code that made the rows."""
     name = f"piece-{new_id()}"
-    with index_errors(layout), layout.store.writing(layout.work(name)) as file:
+    with suppress(_NothingToKeep), index_errors(layout), layout.store.writing(layout.work(name)) as file:
         piece = PieceWriter(layout, name, file)
         yield piece
+        if not piece.results:
+            raise _NothingToKeep
         for result in piece.results:
             result.piece = name
         rows = [[getattr(result, name) for name in Result.__slots__] for result in piece.results]

@@ -46,10 +46,13 @@ class Inputs:
 
     def __iter__(self) -> Iterator[Item]:
         """Once only. A file that two inputs reach comes twice; the index's own files do not come."""
-        for first, rest in chain(self._started, self._begin_listed()):
-            for item in chain(first, rest):
-                if not (item.source.replace(os.sep, "/") + "/").startswith(self._own):
-                    yield item
+        try:
+            for first, rest in chain(self._started, self._begin_listed()):
+                for item in chain(first, rest):
+                    if not (item.source.replace(os.sep, "/") + "/").startswith(self._own):
+                        yield item
+        except OSError as error:
+            raise FaceparseError(f"cannot list the inputs: {cause(error)}") from error
 
     def _begin_listed(self) -> Iterator[tuple[list[Item], Iterator[Item]]]:
         lines = iter(self._listed)

@@ -82,6 +82,7 @@ class Listing:
                     stale[entry.part_id].add(item.source)
             if len(window) >= WINDOW_FILES or (window and time.monotonic() > due):
                 self._hand_over(window, stale, ledger)
+                self.news.set()
                 window, due = [], time.monotonic() + WINDOW_S
         self._hand_over(window, stale, ledger)
 
@@ -92,4 +93,3 @@ class Listing:
             ledger.evict(*stale.popitem())
         if window:
             self.windows.append(sorted(window, key=lambda item: -max(cost_s(item), LONG_S)))
-            self.news.set()

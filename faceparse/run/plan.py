@@ -107,9 +107,8 @@ class Plan:
             self._summary.frames += result.count
             if result.shards == 1:  # whatever an earlier job left of this file is moot
                 self._shards.pop(result.item, None)
-            shards = self._shards[result.item]
-            shards[result.shard] = result
-            if len(shards) == result.shards:
+            self._shards[result.item][result.shard] = result
+            if len(self._shards[result.item]) == result.shards:
                 self._finish(result.item)
         self._seal_if_full()
 

@@ -1,6 +1,7 @@
 """What a job did."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from faceparse.index.result import Result, usable, verdict
@@ -11,6 +12,11 @@ PROBLEMS_SHOWN = 5
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(lines: Iterable[str]) -> str:
+    """A file's name may hold a terminal's control codes."""
+    return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
 
 
 @dataclass
@@ -52,5 +58,4 @@ class Summary:
         lines += [f"  {source}: {error}" for source, error in self.problems]
         if self.files["partial"] + self.files["failed"] > len(self.problems):
             lines.append("`faceparse status` lists the failures by cause.")
-        # A file's name may hold a terminal's control codes.
-        return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+        return printable(lines)

@@ -1,0 +1,204 @@
+"""What the job writes, and what a second run does."""
+
+import json
+import os
+import shutil
+import sys
+
+import duckdb
+import pandas as pd
+import pytest
+
+from faceparse.errors import FaceparseError
+from faceparse.index.reading import open_index
+from faceparse.index.schemas import SCHEMAS
+from faceparse.index.storage import locate, read_bytes
+from faceparse.run import engine, job, session
+from tests.run.archive import by_name, film, photo, plain_read, rows
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file names")
+
+
+def test_every_file_is_accounted_for(inline, mixed, tmp_path):
+    summary = inline(mixed, tmp_path)
+    files = by_name(tmp_path)
+    assert summary.files == {"ok": 8, "skipped": 1, "failed": 1} and not summary.complete
+    assert (files["2-empty.jpg"]["status"], files["2-empty.jpg"]["error"]) == ("failed", "the file is empty")
+    assert [files[f"{n}.png"]["faces"] for n in range(6)] == [0, 1, 2, 0, 1, 2]
+    video = files["long.mp4"]
+    assert [video[key] for key in ("kind", "width", "height", "frames", "faces")] == ["video", 96, 64, 100, 120]
+    assert video["duration_s"] == pytest.approx(4)
+    assert [path.name for path in (tmp_path / "_work").iterdir() if path.name != "lock"] == []
+
+
+def test_a_face_row_holds_what_the_parser_gave(inline, tmp_path):
+    inline(photo(tmp_path / "a.png"), tmp_path / "index")
+    (face,) = rows(tmp_path / "index")["faces"]
+    assert [face[key] for key in ("x", "y", "width", "height", "track_id", "stage")] == [4, 8, 16, 16, None, "detect"]
+    assert [face[key] for key in ("yaw_deg", "pitch_deg", "roll_deg")] == [10, None, 30]
+    assert (face["landmarks_x"], face["landmarks_y"]) == (list(range(4, 72)), list(range(8, 76)))
+    assert (face["visibility"]["left_upper_contour"], face["visibility"]["right_brow"]) == (0, 1)
+    (frame,) = plain_read(tmp_path / "index", "frames").to_pylist()
+    assert frame["decode_ms"] > 0 and frame["total_ms"] == pytest.approx(frame["decode_ms"] + 5)
+
+
+@pytest.mark.parametrize("cut", [50, 60])  # on a seam, and within a shard
+def test_shards_join_into_the_rows_of_one_pass(inline, tmp_path, cut):
+    video = film(tmp_path / "v.mp4", cut=cut)
+    inline(video, tmp_path / "whole", shard_seconds=1000)
+    inline(video, tmp_path / "split")
+    assert len(inline.begun) == 5
+    whole, split = rows(tmp_path / "whole"), rows(tmp_path / "split")
+    for face in whole["faces"] + split["faces"]:
+        del face["stage"]  # a shard starts with Face-Detect
+    assert split == whole
+    assert [(shot["first_frame"], shot["last_frame"]) for shot in split["shots"]] == [(0, cut - 1), (cut, 99)]
+    assert [(track["first_frame"], track["last_frame"]) for track in split["tracks"]][:2] == [(0, 49), (10, 29)]
+
+
+def test_state_does_not_leak_between_files(inline, tmp_path):
+    shutil.copy(film(tmp_path / "a.mp4", 20), tmp_path / "b.mp4")
+    inline([tmp_path / "a.mp4", tmp_path / "b.mp4"], tmp_path / "index")
+    faces = [face | {"source": None} for face in rows(tmp_path / "index")["faces"]]
+    assert faces[:30] == faces[30:]
+
+
+@pytest.mark.parametrize("photos", [0, 1])
+def test_tables_without_rows_open_everywhere(inline, tmp_path, photos):
+    (tmp_path / "in").mkdir()
+    for _ in range(photos):
+        photo(tmp_path / "in/a.png", faces=0)
+    inline(tmp_path / "in", tmp_path / "index")
+    for table, schema in SCHEMAS.items():
+        folder = tmp_path / "index" / table
+        assert list(pd.read_parquet(folder).columns) == schema.names
+        assert duckdb.read_parquet(f"{folder}/*.parquet").columns == schema.names
+        assert getattr(open_index(tmp_path / "index"), table).count_rows() == photos * (table in ("files", "frames"))
+
+
+def test_a_thousand_stills_share_parts(inline, tmp_path):
+    content = photo(tmp_path / "in/0.png").read_bytes()
+    for number in range(1000):
+        (tmp_path / f"in/{number}.png").write_bytes(content)
+    inline(tmp_path / "in", tmp_path / "index", workers=64)
+    assert plain_read(tmp_path / "index", "faces").num_rows == 1000
+    assert len(list((tmp_path / "index/faces").iterdir())) < 10
+
+
+def test_a_rerun_with_nothing_to_do_starts_no_ray(inline, mixed, tmp_path, monkeypatch):
+    inline(mixed, tmp_path)
+    monkeypatch.delattr(session, "local")
+    summary = inline(mixed, tmp_path)
+    assert not summary.indexed and summary.unchanged.total() == 10 and not summary.complete
+
+
+def test_changed_and_new_files_are_all_that_a_rerun_does(inline, mixed, tmp_path):
+    folder = shutil.copytree(mixed, tmp_path / "in")
+    inline(folder, tmp_path / "index")
+    photo(folder / "photos/1.png", faces=4)
+    photo(folder / "new.png")
+    film(folder / "short.mkv", 8)
+    inline(folder, tmp_path / "index")
+    assert sorted(inline.begun) == ["1.png", "new.png", "short.mkv"]
+    inline(folder, tmp_path / "clean")
+    assert rows(tmp_path / "index") == rows(tmp_path / "clean")
+
+
+def test_a_video_that_changes_meanwhile_is_not_called_ok(inline, tmp_path, monkeypatch):
+    video, plan_spans = film(tmp_path / "v.mp4"), engine.plan_spans
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "plan_spans", lambda *arguments: (os.utime(video, (1, 1)), plan_spans(*arguments))[1])
+        inline(video, tmp_path / "index")
+    assert "changed" in by_name(tmp_path / "index")["v.mp4"]["error"]
+    assert inline(video, tmp_path / "index").files == {"ok": 1}
+
+
+def test_other_settings_or_weights_are_refused(inline, mixed, tmp_path, monkeypatch):
+    inline(mixed, tmp_path)
+    before = rows(tmp_path)
+    with pytest.raises(FaceparseError, match=r"shard_seconds = 1\.0, not 2\.0.*--overwrite"):
+        inline(mixed, tmp_path, shard_seconds=2)
+    inline(mixed, tmp_path, overrides=["stall_seconds=5"])
+    monkeypatch.setattr(job, "fingerprint", lambda settings: "retrained")
+    with pytest.raises(FaceparseError, match="other weights"):
+        inline(mixed, tmp_path)
+    assert rows(tmp_path) == before
+
+
+def test_overwrite_deletes_only_our_files_and_only_if_the_job_can_start(inline, mixed, tmp_path):
+    inline(mixed, tmp_path)
+    with pytest.raises(FaceparseError, match="No such file"):
+        inline(mixed / "typo", tmp_path, overwrite=True)
+    assert len(by_name(tmp_path)) == 10
+    theirs = [tmp_path / name for name in ("thesis.tex", "faces/part-1.parquet", "_work/piece-of-mine")]
+    for path in theirs:
+        path.write_text("mine")
+    inline(mixed / "photos/1.png", tmp_path, shard_seconds=2, overwrite=True)
+    assert all(path.read_text() == "mine" for path in theirs)
+    theirs[1].unlink()
+    assert list(by_name(tmp_path)) == ["1.png"] and len(rows(tmp_path)["faces"]) == 1
+
+
+def test_a_folder_of_the_users_is_not_made_a_table(inline, tmp_path):
+    mine = photo(tmp_path / "faces/me.png")
+    with pytest.raises(FaceparseError, match="in the way"):
+        inline(mine, tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.rglob("*")] == ["faces", "me.png"]
+
+
+def test_a_newer_format_is_refused(inline, mixed, tmp_path):
+    inline(mixed / "notes.txt", tmp_path)
+    (tmp_path / "faceparse.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(FaceparseError, match="upgrade"):
+        open_index(tmp_path)
+    with pytest.raises(FaceparseError, match="not a faceparse index"):
+        open_index(mixed)
+
+
+@pytest.mark.parametrize("output", [".", "index [1]"])
+def test_the_index_may_lie_among_its_inputs(inline, tmp_path, output):
+    photo(tmp_path / "a.png")
+    for _ in range(2):
+        assert inline([tmp_path, tmp_path / "a.png"], tmp_path / output).files == {"ok": 1}
+    assert open_index(tmp_path / output).faces.count_rows() == 1
+
+
+@linux_only
+def test_names_are_neither_patterns_nor_protocols(inline, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["c [ab].png", "take1:a.png", "*.png", "café 顔.png", os.fsdecode(b"caf\xe9.png"), "a\nb.png", "%41.png"]
+    for name in [*names, "c a.png"]:
+        photo(tmp_path / name, faces=2 if name in names else 1)
+    inline(names, "index")
+    files = rows(tmp_path / "index")["files"]
+    assert {row["source"] for row in files} == set(map(locate, names))
+    assert all(row["faces"] == 2 and len(read_bytes(row["source"])) == row["size_bytes"] for row in files)
+    assert not inline(names, "index").indexed
+
+
+@linux_only
+def test_links_and_pipes(inline, tmp_path):
+    folder = photo(tmp_path / "in/a.png").parent
+    (folder / "loop").symlink_to(folder)
+    (folder / "broken.png").symlink_to(tmp_path / "later.png")
+    (folder / "elsewhere").symlink_to(photo(tmp_path / "other/b.png").parent)
+    os.mkfifo(folder / "pipe.mp4")
+    inline(folder, tmp_path / "index")
+    statuses = {name: row["status"] for name, row in by_name(tmp_path / "index").items()}
+    assert statuses == {"a.png": "ok", "b.png": "ok", "broken.png": "failed", "pipe.mp4": "skipped"}
+    photo(tmp_path / "later.png")
+    assert inline(folder, tmp_path / "index").indexed == {"ok": 1}
+
+
+def test_a_list_as_people_save_it(inline, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = [photo(tmp_path / name) for name in ("a.png", "b b.png", "#c.png", "folder/d.png")]
+    text = f'a.png \r\n\r\n# holiday\r\n"{paths[1]}"\r\n#c.png\r\nfolder/\r\ngone.png\r\na.png'
+    (tmp_path / "list.txt").write_bytes(text.encode("utf-8-sig"))
+    assert inline("@list.txt", "index").files == {"ok": 4, "failed": 1}
+    paths[0].unlink()  # as on a disk that is not mounted
+    inline("@list.txt", "index")
+    assert by_name(tmp_path / "index")["a.png"]["faces"] == 1
+    (tmp_path / "list.txt").write_bytes(text.encode("utf-16"))
+    with pytest.raises(FaceparseError, match="save it as UTF-8"):
+        inline("@list.txt", "index")

@@ -1,0 +1,53 @@
+"""The command, with the shipped weights."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.clips import SAMPLES
+from tests.run.archive import by_name, rows
+
+HEAVY = {"av", "cv2", "numba", "onnxruntime", "pandas", "s3fs", "scipy"}
+
+
+def imported_by(module):
+    code = f"import sys, {module}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_help_and_the_driver_import_little():
+    assert not imported_by("faceparse.cli") & {*HEAVY, "numpy", "pyarrow", "pydantic", "ray"}
+    assert not imported_by("faceparse.run.job") & {*HEAVY, "ray"}
+
+
+def test_the_sample_gives_the_same_rows_on_one_worker_and_on_two(faceparse, tmp_path):
+    for workers in (1, 2):
+        arguments = "--output", f"index{workers}", "--workers", workers, "--set", "shard_seconds=1"
+        done = faceparse("index", SAMPLES, *arguments, cwd=tmp_path)
+        assert done.returncode == 0 and "3 ok, 1 skipped" in done.stdout, done.stderr
+    tables = rows(tmp_path / "index1")
+    assert tables == rows(tmp_path / "index2")
+    assert by_name(tmp_path / "index1")["astronaut.jpg"]["faces"] == 1
+    assert [(track["first_frame"], track["last_frame"]) for track in tables["tracks"]] == [(0, 49), (50, 99)]
+    assert [shot["first_frame"] for shot in tables["shots"]] == [0, 50]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["index", "missing.mp4", "-o", "out"], "missing.mp4: No such file"),
+        (["index", "@missing.txt", "-o", "out"], "cannot read the list"),
+        (["index", "gs://bucket/a", "-o", "out"], "only paths and s3://"),
+        (["index", SAMPLES], "--output"),
+        (["index", SAMPLES, "-o", SAMPLES / "README.md"], "cannot write the index"),
+        (["index", SAMPLES, "-o", "out", "--set", "shard_second=3"], "shard_seconds"),
+        (["index", SAMPLES, "-o", "out", "--config", "paper"], "--model"),
+        (["index", SAMPLES, "-o", "out", "--workers", "0"], "--workers"),
+        (["status", "out"], "not a faceparse index"),
+    ],
+)
+def test_what_cannot_start_says_why_in_one_line(faceparse, tmp_path, arguments, cause):
+    done = faceparse(*arguments, cwd=tmp_path)
+    assert done.returncode == 2 and cause in done.stderr and done.stderr.count("\n") == 1
+    assert not list(tmp_path.iterdir())
