@@ -16,6 +16,7 @@ from faceparse.media.errors import MAX_PIXELS, MediaError, check_size
 from faceparse.media.source import Source
 
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+_COMMON_FORMATS = ("mov", "matroska", "mpegts", "mpeg", "avi", "flv", "mxf", "asf", "dv")
 _MATROSKA = b"\x1a\x45\xdf\xa3"
 RUN_UP_BYTES = 1 << 16  # after a seek by byte, the parser needs a picture or two to find its step
 _MAX_READ_ERRORS = 100  # in a row; a demuxer that cannot get past an error repeats it for ever
@@ -52,6 +53,8 @@ class Video:
         self.format = self.container.format.name.partition(",")[0]
         note_complaints(log, self.format, partial(self.note, broken=False))  # opening reads the first packets
         self.stream = _main_stream(self.container)
+        self.is_still = self.format.endswith("_pipe") or self.format == "ico"
+        self.is_common = self.format in _COMMON_FORMATS
         self.tick_s = float(self.stream.time_base or 0)
         self.seeks_by_byte = self.format in ("mpegts", "mpeg")  # no index, and timestamps may start again anywhere
         self.context = self.stream.codec_context
@@ -72,8 +75,8 @@ class Video:
     def note(self, damage: str, broken: bool = True) -> None:
         self.damage, self.broken = self.damage or damage, self.broken or broken
 
-    def seek(self, place: int) -> None:
-        self.container.seek(place, stream=self.stream, unsupported_byte_offset=self.seeks_by_byte)
+    def seek(self, place: int, backward: bool = True) -> None:
+        self.container.seek(place, backward=backward, stream=self.stream, unsupported_byte_offset=self.seeks_by_byte)
 
     def seam_at(self, key: av.Packet) -> Seam:
         position = key.pos or 0

@@ -149,11 +149,16 @@ def is_cut_short(form: str, source: Source, stream: av.VideoStream) -> bool:
 
 def _fragments_break_off(source: Source) -> bool:
     """A fragmented MP4 is a chain of boxes, and the demuxer stops where the chain does."""
-    at, fragmented = 0, False
-    while len(header := source.read_at(at, 16)) >= 8:
-        length = int.from_bytes(header[:4])
+    boxes = list(top_boxes(source))
+    return any(kind == b"moof" for kind, _ in boxes) and not 0 <= source.size - boxes[-1][1] < 8
+
+
+def top_boxes(source: Source) -> Iterator[tuple[bytes, int]]:
+    """The type and the end of each outermost box of an MP4 or a HEIF, for as long as they make sense."""
+    at = 0
+    while len(header := source.read_at(at, 16)) >= 8 and header[4:8].isalnum():
+        length = int.from_bytes(header[:4]) or source.size - at
         length = int.from_bytes(header[8:]) if length == 1 else length
-        if length < 8 or not header[4:8].isalnum():
-            return fragmented and header[4:8] != b"mdat"
-        at, fragmented = at + length, fragmented or header[4:8] == b"moof"
-    return fragmented and at > source.size
+        if length < 8:
+            return
+        yield header[4:8], (at := at + length)

@@ -1,7 +1,7 @@
 """Packets to frames in presentation order, between two seams."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Literal
 
 import av
@@ -111,3 +111,9 @@ def every_frame(decoder: Decoder, packets: Iterable[av.Packet]) -> Iterator[Slot
     for packet in chain(packets, [None]):
         for frame in decoder.decode(packet):
             yield decoder.timestamp(frame), frame.duration, frame, frame.opaque
+
+
+def first_frame(video: Video) -> av.VideoFrame | None:
+    """None unless the stream starts soundly."""
+    frame = next((frame for _, _, frame, _ in every_frame(Decoder(video), islice(video.packets(), 300))), None)
+    return frame if frame and not frame.is_corrupt and not video.damage else None

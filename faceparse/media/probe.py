@@ -7,6 +7,7 @@ from typing import BinaryIO, Literal
 
 from faceparse.media.animation import is_animated_webp
 from faceparse.media.container import NoVideoError, Video
+from faceparse.media.decoding import first_frame
 from faceparse.media.errors import MediaError
 from faceparse.media.source import Source
 from faceparse.media.stills import open_image
@@ -21,7 +22,7 @@ _MAY_MOVE = re.compile(rb"GIF8[79]a|\x89PNG(?!(?:(?!acTL).)*?IDAT)", re.DOTALL) 
 _MAC_METADATA = b"\0\x05\x16\x07"  # the "._photo.jpg" that macOS leaves beside each file on a foreign disk
 _MEDIA_SUFFIX = re.compile(
     r"\.(3g[p2]|asf|avi|divx|dv|f4v|flv|h26[45]|hevc|ivf|m2ts|m[124]v|mkv|mov|mp4|mpe?g|mts|mxf|ogv|qt|rm|rmvb|ts|vob"
-    r"|webm|wmv|y4m|apng|avif|bmp|gif|hei[cf]|hif|j2k|jfif|jp2|jpe?g|jpe|jxl|mpo|png|p[bgp]m|psd|tiff?|webp)",
+    r"|webm|wmv|y4m|apng|avif|bmp|dpx|exr|gif|hei[cf]|hif|j2k|jfif|jp2|jpe?g|jpe|jxl|mpo|png|p[bgp]m|psd|tiff?|webp)",
     re.IGNORECASE,
 )
 
@@ -53,13 +54,17 @@ def probe(file: BinaryIO, name: str) -> Probe:
                 return Probe("image", *image.size)
             if is_animated_webp(head):
                 return Probe("video", *image.size)
+    named_as_media = _MEDIA_SUFFIX.fullmatch(PurePath(name).suffix)
     try:
         video = Video(file)
-    except NoVideoError:
-        return Probe("other")
-    except MediaError:
-        if _MEDIA_SUFFIX.fullmatch(PurePath(name).suffix):
+    except MediaError as error:
+        if named_as_media and not isinstance(error, NoVideoError):
             raise
         return Probe("other")
-    with video.container:
-        return Probe("video", video.context.width, video.context.height, video.duration_s)
+    with video.container, video.source.reading():
+        # FFmpeg takes the odd font or program for a bare stream, on the strength of a few bytes.
+        if not (named_as_media or video.is_common or first_frame(video)):
+            return Probe("other")
+        return Probe(
+            "image" if video.is_still else "video", video.context.width, video.context.height, video.duration_s
+        )

@@ -17,7 +17,6 @@ from faceparse.media.errors import MediaError
 from faceparse.media.source import Source
 from faceparse.media.video import Span, VideoReader
 
-_SPLITTABLE = ("mov", "matroska", "mpegts", "mpeg", "avi", "flv", "mxf", "asf", "dv")
 _MOST_SPANS_UNINDEXED = 8  # each of them has to read the file from its start
 _MOST_BAD_KEYFRAMES = 20  # in a row: the stream has none that decoding can start from
 
@@ -44,7 +43,7 @@ def plan_spans(file: BinaryIO, shard_seconds: float) -> list[Span]:
 
 
 def is_splittable(video: Video) -> bool:
-    if video.format not in _SPLITTABLE or video.context.pix_fmt == "pal8":  # a palette outlives keyframes
+    if not video.is_common or video.context.pix_fmt == "pal8":  # a palette outlives keyframes
         return False
     # An edit list can play the same bytes twice, or out of order.
     return video.format != "mov" or all(a < b for a, b in pairwise(entry.pos for entry in video.stream.index_entries))
@@ -91,7 +90,7 @@ def _by_time(video: Video, duration_s: float, shard_seconds: float) -> list[tupl
             entries = video.stream.index_entries
             indexed = len(entries) > 0 and entries[-1].pos > video.source.size / 2
         while target < end - step / 2:
-            video.seek(target)
+            video.seek(target, backward=video.format not in ("mov", "matroska"))  # their index finds the next one
             packets = (one for one in video.packets() if timestamp_of(one) >= target and (one.pos or 0) > position)
             if (key := next_keyframe(video, decoder, packets)) is None:
                 break

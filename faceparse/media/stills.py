@@ -11,8 +11,11 @@ import cv2
 import numpy as np
 from PIL import AvifImagePlugin, ExifTags, Image
 
+from faceparse.media.container import Video
+from faceparse.media.decoding import first_frame
 from faceparse.media.errors import MAX_PIXELS, TOO_LARGE, MediaError, check_size
-from faceparse.media.planes import NO_COLOUR, is_full_range, planar_bits, planes_of
+from faceparse.media.heic import read_heic
+from faceparse.media.planes import NO_COLOUR, PictureMaker, is_full_range, planar_bits, planes_of
 from faceparse.media.source import Source
 from faceparse.picture import Picture
 
@@ -28,11 +31,30 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 AvifImagePlugin.DEFAULT_MAX_THREADS = 1
 
 
+class UnknownImageError(MediaError):
+    """Pillow does not know the format."""
+
+
 def read_still(file: BinaryIO, least_scale: LeastScale | None = None) -> Picture:
     """`least_scale(width, height)` says how far the planes may be shrunk; the Picture's size is the full one."""
-    source = Source(file)
+    try:
+        return _read_with_pillow(Source(file), least_scale)
+    except UnknownImageError:
+        with suppress(MediaError):  # film scans and the like: DPX, OpenEXR, 12-bit JPEG
+            video = Video(file)
+            with video.container, video.source.reading():
+                if video.is_still and (frame := first_frame(video)):
+                    return PictureMaker(video, None)(frame)
+        raise
+
+
+def _read_with_pillow(source: Source, least_scale: LeastScale | None) -> Picture:
     with open_image(source) as image:
         shrink = max(int(1 / least_scale(*image.size)), 1) if least_scale else 1
+        if image.format == "HEIF" and not image.has_transparency_data:
+            quick = read_heic(source, "none" if shrink > 1 else "all")
+            if quick and (quick.width, quick.height) == image.size:  # or else it is cropped
+                return quick
         if image.format in ("JPEG", "MPO"):
             width, height = image.size
             picture = _read_jpeg(source, image, shrink)
@@ -84,7 +106,7 @@ def open_image(source: Source) -> Iterator[Image.Image]:
         except Image.DecompressionBombError as error:
             raise MediaError(TOO_LARGE) from error
         except Image.UnidentifiedImageError as error:
-            raise MediaError("not a readable image") from error
+            raise UnknownImageError("not a readable image") from error
         except Exception as error:
             raise MediaError(f"damaged image: {error}") from error
 

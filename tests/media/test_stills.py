@@ -3,6 +3,7 @@ import struct
 import wave
 import zlib
 
+import av
 import numpy as np
 import pillow_heif
 import pytest
@@ -36,6 +37,18 @@ def test_orientation_is_applied_once(form, orientation):
     assert error(picture, np.asarray(ImageOps.exif_transpose(stored))) < 6
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiled_heic_is_assembled_as_libheif_does(orientation):
+    stored = Image.fromarray(RGB[:200, :300])
+    stored.getexif()[274] = orientation
+    file = saved(stored, "HEIF", exif=stored.getexif().tobytes(), tile_size=128)
+    picture = read_still(file)
+    assert picture.exact_rgb is None  # FFmpeg's planes
+    assert error(picture, np.asarray(Image.open(file))) < 3
+    with pytest.raises(MediaError):
+        read_still(io.BytesIO(file.getvalue()[:-500]))
+
+
 def test_broken_exif_costs_only_the_orientation():
     assert error(read_still(saved(Image.fromarray(RGB), "JPEG", exif=b"Exif\0\0broken")), RGB) < 5
 
@@ -66,6 +79,14 @@ def test_kinds_of_still(mode, form, options):
 def test_deep_grey_is_neither_white_nor_black(kind, form, white):
     picture = read_still(saved(Image.fromarray((RGB[..., 1] / 255 * white).astype(kind)), form))
     assert error(picture, RGB[..., [1, 1, 1]]) < 2
+
+
+def test_a_film_scan():
+    encoder = av.CodecContext.create("dpx", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = 321, 243, "gbrp10le"
+    file = io.BytesIO(bytes(encoder.encode(av.VideoFrame.from_ndarray(RGB))[0]))
+    assert probe(file, "0001.dpx").kind == "image"
+    assert error(read_still(file), RGB) < 4
 
 
 def test_what_is_transparent_is_not_seen():
@@ -119,6 +140,7 @@ def test_the_name_decides_only_between_failed_and_skipped(tmp_path):
     assert probe(io.BytesIO(video), "a.jpg").kind == "video"
     assert probe(sound, "a.mp4").kind == "other"
     assert probe(io.BytesIO(b"\0\x05\x16\x07" + bytes(100)), "._a.jpg").kind == "other"
+    assert probe(io.BytesIO(b"#define A_width 1\n#define A_height 1\nint main() {}"), "a.c").kind == "other"
     for data in b"", b"<html>Not found</html>\n" * 50, bytes(5000):
         assert probe(io.BytesIO(data), "notes.txt").kind == "other"
         with pytest.raises(MediaError):
