@@ -18,18 +18,26 @@ def is_face(score: float, score_appearance: float, score_threshold: int, theta: 
     return (score >= theta[0]) | ((score >= theta[1]) & rescued)
 
 
+@njit(cache=True)
+def part_responses(responses: Floats, tree: Parts, cells: Cells) -> Floats:
+    """(n, parts) responses at the (n, parts, 2) cells of a tree's placements."""
+    picked = np.empty((len(cells), len(tree)), np.float32)
+    for n in range(len(cells)):
+        for p in range(len(tree)):
+            picked[n, p] = responses[tree[p].filter, cells[n, p, 1], cells[n, p, 0]]
+    return picked
+
+
 @njit(cache=True, error_model="numpy")
-def judge(
-    responses: Floats, tree: Parts, cells: Cells, thresholds: Floats, theta: Floats, faces: Faces, index: int
-) -> None:
-    """Fill in the three occlusion scores and `accepted` of `faces[index]`, from its `score` and its parts' `cells`.
+def judge(responses: Floats, tree: Parts, thresholds: Floats, theta: Floats, faces: Faces, index: int) -> None:
+    """Fill in the three occlusion scores and `accepted` of `faces[index]`, from its `score` and its parts' responses.
 
     Eq. 6 is taken as a mean over the component's parts: printed as a sum, it does not fit the paper's own thresholds.
     """
     face = faces[index]
     sums = np.zeros((len(WEIGHTS), 2), np.float32)
     for p in range(len(tree)):
-        sums[tree[p].component, 0] += responses[tree[p].filter, cells[p, 1], cells[p, 0]]
+        sums[tree[p].component, 0] += responses[p]
         sums[tree[p].component, 1] += 1
     face.score_appearance = face.score_threshold = 0
     for k in range(len(WEIGHTS)):

@@ -9,7 +9,7 @@ from faceparse.model.inference import best_tree
 from faceparse.model.mixture import Mixture
 from faceparse.model.responses import Cells, respond
 from faceparse.model.trees import SIZES, STARTS, TREES, Parts
-from faceparse.parse.occlusion import judge
+from faceparse.parse.occlusion import judge, part_responses
 from faceparse.parse.paper_settings import SearchSettings
 from faceparse.parse.restrictions import around_face, around_window
 from faceparse.picture import Picture
@@ -111,5 +111,6 @@ def _improve(
     if m < 0:
         return 0
     face.tree, face.score = m, score
-    judge(responses, parts[STARTS[m] : STARTS[m + 1]], cells, thresholds[m], theta, faces, index)
+    tree = parts[STARTS[m] : STARTS[m + 1]]
+    judge(part_responses(responses, tree, cells[None])[0], tree, thresholds[m], theta, faces, index)
     return SIZES[m]

@@ -16,7 +16,7 @@ from faceparse.stopwatch import CONVOLUTION, INFERENCE, Stopwatch
 
 SIDE = 24  # cells across a view
 SHAPE = np.random.default_rng(0).uniform(-0.25, 0.25, (2, 68)).astype(np.float32)
-SHAPE[:, :17] = 0.3 * np.array([f(np.linspace(np.pi, 0, 17)) for f in (np.cos, np.sin)])  # a smooth jaw
+SHAPE[:, :17] = 0.25 * np.array([f(np.linspace(np.pi, 0, 17)) for f in (np.cos, np.sin)])  # a smooth jaw
 PLACES = (SHAPE @ points_to_parts(blank_parts())).T
 WINDOW = np.array([[300, 200, 96, 0]], np.float32)
 

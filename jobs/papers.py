@@ -1,0 +1,81 @@
+"""Measure the tables of docs/papers.md on one core, and print them as Markdown."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import cv2
+
+from faceparse.model.hog_appearance import HogAppearance
+from faceparse.model.learned import LearnedAppearance
+from faceparse.model.weights import WEIGHTS
+from faceparse.papers import covers
+from faceparse.papers.footage import FOOTAGE
+from faceparse.papers.photos import photos
+from faceparse.papers.tables import single_steps, whole_pipeline
+from faceparse.parse.proposer import LearnedProposer
+from faceparse.parse.viola_jones import ViolaJones
+from faceparse.settings import load_settings
+
+Rows = Iterator[tuple[str, dict[str, float]]]
+
+
+def exhaustive(sets: Path, model: Path) -> Rows:
+    for name, footage in FOOTAGE.items():
+        yield name, whole_pipeline(load_settings("exhaustive", model=model), sets, footage)
+
+
+def paper(sets: Path, model: Path) -> Rows:
+    for name, footage in FOOTAGE.items():
+        yield name, whole_pipeline(load_settings("paper", model=model), sets, footage)
+        if footage.every:
+            untracked = load_settings("paper", ["tracking.enabled=false"], model)
+            yield f"{name}, no tracking", whole_pipeline(untracked, sets, footage)
+
+
+def restrictions(sets: Path, model: Path) -> Rows:
+    settings, content = load_settings("paper"), model.read_bytes()
+    return single_steps(
+        settings, lambda each: HogAppearance(content, each.search), ViolaJones(settings.viola_jones), sets
+    )
+
+
+def default(sets: Path, _: Path) -> Rows:
+    settings = load_settings()
+    for name, footage in FOOTAGE.items():
+        yield name, whole_pipeline(settings, sets, footage)
+    proposer = LearnedProposer(settings.proposer.min_score, settings.proposer.video_face_px, WEIGHTS)
+    yield from single_steps(settings, lambda _: LearnedAppearance(WEIGHTS), proposer, sets)
+
+
+def occlusion(raw: Path, model: Path) -> Rows:
+    appearance = HogAppearance(model.read_bytes(), load_settings("paper").search)
+    mixture = appearance.mixture
+    faces = covers.face_trials(appearance, photos(raw, covers.FACE_PHOTOS, mixture, from_end=True))
+    empty = covers.empty_trials(appearance, photos(raw, covers.EMPTY_PHOTOS, mixture))
+    return covers.compare(list(faces), list(empty), mixture.theta.tolist())
+
+
+def show(rows: Iterable[tuple[str, dict[str, float]]]) -> None:
+    for number, (name, figures) in enumerate(rows):
+        if not number:
+            print("| |", " | ".join(figures), "|\n|" + "---|" * (len(figures) + 1))
+        cells = (f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}" for value in figures.values())
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (exhaustive, paper, restrictions, default, occlusion)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("data", type=Path, help="the labelled sets; for `occlusion`, the `raw` folder of jobs/train.py")
+    parser.add_argument("--model", type=Path, help="face_p146_small.mat, for every table but `default`")
+    args = parser.parse_args()
+    if args.table != "default" and not args.model:
+        parser.error(f"the {args.table} table needs --model")
+    cv2.setNumThreads(1)
+    show(tables[args.table](args.data, args.model))
+
+
+if __name__ == "__main__":
+    main()
