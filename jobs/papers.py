@@ -18,6 +18,10 @@ from faceparse.parse.viola_jones import ViolaJones
 from faceparse.settings import load_settings
 
 Rows = Iterator[tuple[str, dict[str, float]]]
+VARIANTS = {
+    "no rescue": ["search.occlusion_rescue=false", "tracking.slack=0"],
+    "no tracking": ["tracking.enabled=false"],
+}
 
 
 def exhaustive(sets: Path, model: Path) -> Rows:
@@ -28,9 +32,8 @@ def exhaustive(sets: Path, model: Path) -> Rows:
 def paper(sets: Path, model: Path) -> Rows:
     for name, footage in FOOTAGE.items():
         yield name, whole_pipeline(load_settings("paper", model=model), sets, footage)
-        if footage.every:
-            untracked = load_settings("paper", ["tracking.enabled=false"], model)
-            yield f"{name}, no tracking", whole_pipeline(untracked, sets, footage)
+        for label, overrides in VARIANTS.items() if footage.every else ():
+            yield f"{name}, {label}", whole_pipeline(load_settings("paper", overrides, model), sets, footage)
 
 
 def restrictions(sets: Path, model: Path) -> Rows:

@@ -21,14 +21,14 @@ class Footage(NamedTuple):
     folder: str
     pattern: str
     files: int  # at most
-    every: int | None  # score every so many frames; None for photos
+    every: int | None  # score every so many of the labelled frames; None for photos
     pixels: int | None = None  # scale the frames to this area
 
 
 FOOTAGE = {
     "one face": Footage("tracks", "*.mp4", 4, 10, 640 * 480),
     "photos": Footage("news", "*.jpg", 200, None),
-    "sitcom": Footage("clips", "sitcom*.mp4", 1, 14),
+    "sitcom": Footage("clips", "sitcom*.mp4", 1, 2),
 }
 
 
@@ -46,9 +46,9 @@ def files(sets: Path, footage: Footage) -> Iterator[Iterator[Shown]]:
     for path in sorted((sets / footage.folder / "media").glob(footage.pattern))[: footage.files]:
         boxes: dict[int, list[list[float]]] = {}
         for name, frame, *box in (row.values() for row in labels):
-            if name == path.name and frame % (footage.every or 1) == 0:
+            if name == path.name:
                 boxes.setdefault(frame, []).extend([] if box[0] is None else [box])
-        yield _frames(path, footage, boxes)
+        yield _frames(path, footage, dict(sorted(boxes.items())[:: footage.every]))
 
 
 def _frames(path: Path, footage: Footage, boxes: dict[int, list[list[float]]]) -> Iterator[Shown]:

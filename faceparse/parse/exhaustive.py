@@ -13,7 +13,7 @@ from faceparse.model.inference import placements
 from faceparse.model.mixture import Mixture
 from faceparse.model.pyramid import levels
 from faceparse.model.responses import Cells, respond
-from faceparse.model.trees import TREES, tree_of
+from faceparse.model.trees import tree_of
 from faceparse.parse.occlusion import judge, part_responses
 from faceparse.parse.paper_settings import SearchSettings
 from faceparse.parse.search import decision_thresholds, no_faces
