@@ -3,6 +3,7 @@
 import numpy as np
 
 SAME_FACE = 0.25  # least IoU at which two boxes, a moment apart, are one face
+_GAP_GROWTH = 2.0  # a face may move this many times further while it is hidden
 
 
 def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -27,3 +28,9 @@ def pair(a: np.ndarray, b: np.ndarray, least: float = SAME_FACE) -> list[tuple[i
         if rows[k] not in pairs and columns[k] not in pairs.values():
             pairs[int(rows[k])] = int(columns[k])
     return list(pairs.items())
+
+
+def pair_after_gap(a: np.ndarray, b: np.ndarray) -> list[tuple[int, int]]:
+    """`pair`, for the boxes in which tracks were lost and those in which new ones begin."""
+    a, b = (np.c_[x[:, :2] - x[:, 2:] * (_GAP_GROWTH - 1) / 2, x[:, 2:] * _GAP_GROWTH] for x in (a, b))
+    return pair(a, b)

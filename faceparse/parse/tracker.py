@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from faceparse.boxes import pair
+from faceparse.boxes import pair_after_gap
 from faceparse.faces import FACE, Faces
 from faceparse.parse.finder import NO_FACES, Finder, Parsed, overlapping
 from faceparse.parse.following import Follower
@@ -16,7 +16,6 @@ CONFIRMING_FRAMES = 3  # accepted fits that make a track
 _LONE_FRAME_S = 0.2  # a picture shown this long needs no other to confirm its faces
 _WEAK_FRAMES = 12  # how long a track lives on fits that are not accepted
 _RETRY_FRAMES = 4  # after a track is lost, the proposer looks again this soon
-_REACH = 2.0  # a lost track and a new one are compared with their boxes grown this many times
 
 
 @dataclass(slots=True)
@@ -159,7 +158,7 @@ class Tracker:
         lost = [number for number in self._tracks if number not in live]
         lost_boxes = np.array([self._tracks[number].box for number in lost]).reshape(-1, 4)
         numbers = np.full(count, -1)
-        for new, old in pair(_grown(first_boxes), _grown(lost_boxes)):
+        for new, old in pair_after_gap(first_boxes, lost_boxes):
             if 0 < first_times[new] - self._tracks[lost[old]].time_s <= self._settings.tracking.gap_seconds:
                 numbers[new] = lost[old]
         for new in np.flatnonzero(numbers < 0):
@@ -186,7 +185,3 @@ class Tracker:
             count = next((k for k, waits in enumerate(waiting) if waits), count)
         done, self._held = self._held[:count], self._held[count:]
         return [Parsed(frame.faces, frame.cut, frame.watch) for frame in done]
-
-
-def _grown(boxes: np.ndarray) -> np.ndarray:
-    return np.concatenate((boxes[:, :2] - boxes[:, 2:] * (_REACH - 1) / 2, boxes[:, 2:] * _REACH), axis=1)
