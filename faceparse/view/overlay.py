@@ -49,9 +49,9 @@ def draw_face(rgb: Bytes, face: Row) -> None:
         _label(rgb, str(face["track_id"]), round(x), round(y), colour)
 
 
-def pose_axes(yaw_deg: float, pitch_deg: float, roll_deg: float) -> np.ndarray:
+def pose_axes(yaw_deg: float, pitch_deg: float | None, roll_deg: float | None) -> np.ndarray:
     """(3, 2): the head's axes projected on the picture, whose y runs down. An unknown angle counts as 0."""
-    angles = np.radians(np.nan_to_num([yaw_deg, pitch_deg, roll_deg]))
+    angles = np.radians([angle or 0.0 for angle in (yaw_deg, pitch_deg, roll_deg)])
     (sin_y, sin_p, sin_r), (cos_y, cos_p, cos_r) = np.sin(angles), np.cos(angles)
     return np.array(
         [

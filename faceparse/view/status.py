@@ -15,7 +15,7 @@ import pyarrow.dataset as ds
 from faceparse.index.reading import Index
 from faceparse.index.schemas import TIMINGS
 from faceparse.index.storage import Location
-from faceparse.run.summary import STATUSES, counted
+from faceparse.run.summary import STATUSES, counted, printable
 from faceparse.view.access import ask
 
 MOST_TIMED_PARTS = 64
@@ -71,8 +71,7 @@ class Status:
             lines += [f"      {source}" for source in failure.examples]
         if len(self.failures) > _CAUSES_PRINTED:
             lines += [f"  and {counted(len(self.failures) - _CAUSES_PRINTED, 'more cause')}, which --json lists"]
-        # A file's name may hold a terminal's control codes.
-        return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+        return printable(lines)
 
 
 def status(location: Location) -> Status:

@@ -89,7 +89,7 @@ def test_only_hidden_components_are_red(hidden):
 
 
 def test_a_tree_without_some_points_or_angles():
-    face = face_row("a", box=BOX, pitch_deg=np.nan, roll_deg=np.nan)
+    face = face_row("a", box=BOX, pitch_deg=None, roll_deg=None)
     face["landmarks_x"][20:50] = face["landmarks_y"][20:50] = [np.nan] * 30
     draw_face(rgb := np.zeros((240, 320, 3), np.uint8), face)
     assert has_box(rgb)

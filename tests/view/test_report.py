@@ -84,7 +84,8 @@ def test_in_a_browser_names_stay_text_and_the_filter_works(tmp_path):
              input.value = text; input.dispatchEvent(new Event("input"));
              return entries.filter(entry => entry.offsetHeight).map(entry => entry.dataset.name);
            };
-           return {title: document.title, text: document.body.innerText, filtered: [shown("holi"), shown("漢"), shown("")],
+           return {title: document.title, text: document.body.innerText,
+                   filtered: [shown("holi"), shown("漢"), shown("")],
                    widths: [...document.images].map(image => image.naturalWidth),
                    overflows: document.documentElement.scrollWidth > innerWidth};""",
     )
