@@ -53,7 +53,7 @@ class Face:
         return [name for name, visibility in self.visibility.items() if visibility < 0.5]
 
     def __repr__(self) -> str:
-        shown = [f"{name}={getattr(self, name):.0f}" for name in ("x", "y", "width", "height", "yaw_deg")]
+        shown = [f"{name}={getattr(self, name):z.0f}" for name in ("x", "y", "width", "height", "yaw_deg")]
         shown += [f"score={self.score:.2f}"]
         shown += [f"track_id={self.track_id}"] * (self.track_id is not None)
         shown += [f"hidden={self.hidden}"] * bool(self.hidden)

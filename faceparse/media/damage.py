@@ -1,5 +1,6 @@
 """Signs of lost data that FFmpeg's demuxers pass over without an error."""
 
+import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -77,6 +78,7 @@ class _HearingErrors:
 
 
 hearing_errors = _HearingErrors()
+logging.getLogger("libav").addHandler(logging.NullHandler())  # or other threads' decoders would print meanwhile
 
 
 def note_complaints(log: Log, form: str, note: Note) -> None:

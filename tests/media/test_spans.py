@@ -3,6 +3,7 @@
 import io
 import pickle
 import random
+import struct
 import zlib
 from itertools import accumulate
 
@@ -174,6 +175,24 @@ def test_an_edit_list_hides_the_first_frames(tmp_path, hidden):
     assert read(data, spans) == whole
     rows, count, _ = read(data, sample_seconds=1)
     assert (rows, count, rows[0][0]) == ([whole[0][row[0]] for row in rows], whole[1], 0)
+
+
+@pytest.mark.parametrize("cuts_s", [(0, 4.2), (4.2, 1), (0.4, 2)], ids=["skip", "back", "repeat"])
+def test_an_edit_list_of_two_parts(clip, cuts_s):
+    """The index is at the end of this file, so it can grow without moving any picture."""
+    data = bytearray(clip("open.mp4"))
+    at = data.rindex(b"elst") - 4
+    delay, ticks_per_s = int.from_bytes(data[at + 20 : at + 24]), 12_800
+    edits = [struct.pack(">III", 3000, delay + round(cut_s * ticks_per_s), 1 << 16) for cut_s in cuts_s]
+    data[at + 12 : at + 28] = struct.pack(">I", 2) + b"".join(edits)
+    for kind in b"elst", b"edts", b"trak", b"moov":
+        box = data.rindex(kind) - 4
+        data[box : box + 4] = (int.from_bytes(data[box : box + 4]) + 12).to_bytes(4)
+    whole = read(data)
+    assert [row[2] for row in whole[0]] == [round(25 * cut_s) + n for cut_s in cuts_s for n in range(75)]
+    assert read(data, plan(data, 0.5)) == whole
+    rows, count, _ = read(data, sample_seconds=1)
+    assert ([row[:3] for row in rows], count) == ([whole[0][row[0]][:3] for row in rows], 150)
 
 
 @pytest.mark.parametrize("name", ["open.ts", "hevc.ts", "mpeg2.ts"])
