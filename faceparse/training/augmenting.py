@@ -99,49 +99,68 @@ class Augmenter:
         covered = functional.grid_sample(cut_outs[:, 3:], moved(to_cut_out, points)[:, None], align_corners=False)
         return images, covered[:, 0, 0] / 255 * chosen[:, None]
 
+    def crowd(self, images: Tensor, points: Tensor, face_px: float, chosen: Tensor) -> tuple[Tensor, Tensor]:
+        """Put the middle of another image, as a neighbour's head, in front of the face's edge. Returns as `occlude`."""
+        count, side, dice = len(images), images.shape[-1], Dice(len(images), images.device)
+        bearing, size = dice.uniform(-0.3, math.pi + 0.3), dice.normal(0.2).exp()
+        centre = (
+            torch.stack([bearing.cos(), 1.25 * bearing.sin()], 1) * (face_px * size * dice.uniform(0.65, 1))[:, None]
+        )
+        to_other = inverse(similarity(centre, size * side / 2, dice.normal(0.15)))
+        places = torch.stack(grid(to_other, side), -1)
+
+        def head(at: Tensor) -> Tensor:
+            radius = torch.hypot(at[..., 0] / 0.56, (at[..., 1] + 0.15) / 0.72) * side / 2 / face_px
+            return ((1 - radius) * 25).clamp(0, 1)
+
+        others = functional.grid_sample(images.roll(1, 0), places, padding_mode="border", align_corners=False)
+        images = images.lerp(others, head(places)[:, None] * chosen.view(count, 1, 1, 1))
+        return images, head(moved(to_other, points)) * chosen[:, None]
+
     def degrade(self, images: Tensor, blur_px: float) -> Tensor:
         """Movement, light, colour, noise and compression, then the networks' 2x2 blocks of luma and colour."""
-        count, side, device = len(images), images.shape[-1], images.device
-        dice, wide = Dice(count, device), Dice(count, device, 3)
-        luma, colour = images[:, :1], functional.avg_pool2d(images[:, 1:], 2) - 128
-
-        ramp = (torch.arange(side, device=device) + 0.5) * 2 / side - 1
-        still = torch.stack(torch.meshgrid(ramp, ramp, indexing="xy"), -1)
-        smear = (dice.pair(blur_px * 2 / side) * dice.chance(0.2)[:, None])[:, None, None]
-        luma = (
-            sum(
-                (
-                    functional.grid_sample(luma, still + k * smear, padding_mode="border", align_corners=False)
-                    for k in (-1, -0.5, 0.5, 1)
-                ),
-                luma,
-            )
-            / 5
-        )
-
-        shading = functional.interpolate(torch.randn(count, 1, 4, 4, device=device), size=side, mode="bilinear")
-        gain = wide.normal(0.15).exp() * torch.where(wide.chance(0.15), wide.uniform(0.15, 0.7), 1)
-        luma = (
-            255
-            * (luma.clamp(min=0) / 255) ** wide.normal(0.28).exp()
-            * (shading * wide.uniform(-0.2, 0.35).relu()).exp()
-        )
-        luma = luma * gain
-        luma = luma.lerp(
-            wide.uniform(60, 230) * gain.clamp(max=1), wide.uniform(-1.2, 0.5).relu()
-        )  # haze, and video's narrower range
-        hue = wide.normal(0.15) + wide.normal(1) * wide.chance(0.06)
-        colour = colour * hue.cos() + torch.cat([-colour[:, 1:], colour[:, :1]], 1) * hue.sin()
-        colour = colour * wide.normal(0.25).exp() * gain * ~wide.chance(0.14)
-        colour = colour + torch.randn(count, 2, 1, 1, device=device) * (
-            wide.uniform(-4, 7).relu() + 18 * wide.chance(0.05)
-        )
-
+        wide = Dice(len(images), images.device, 3)
+        gain = wide.normal(0.15).exp() * torch.where(wide.chance(0.17), wide.uniform(-2.4, -0.3).exp(), 1)
+        luma = _relit(_smeared(images[:, :1], blur_px), gain, wide)
         luma = luma + torch.randn_like(luma) * wide.uniform(-4, 6).relu() * gain.sqrt()
+        luma = torch.where(wide.chance(0.25), self._compressed(luma, wide.uniform(2, 16) * gain.sqrt()), luma)
+        luma = functional.pixel_unshuffle(luma.clamp(0, 255).round() - 128, 2)
+        colour = _recoloured(functional.avg_pool2d(images[:, 1:], 2) - 128, gain, wide).clamp(-128, 127).round()
+        return torch.cat([luma, colour, torch.zeros_like(colour)], 1)
+
+    def _compressed(self, luma: Tensor, strength: Tensor) -> Tensor:
         tiles = functional.pixel_unshuffle(luma, 8).permute(0, 2, 3, 1) @ self._dct.T
-        step = self._coarseness * wide.uniform(2, 16) * gain.sqrt()
-        coarse = functional.pixel_shuffle((((tiles / step).round() * step) @ self._dct).permute(0, 3, 1, 2), 8)
-        luma = torch.where(wide.chance(0.25), coarse, luma).clamp(0, 255).round() - 128
-        return torch.cat(
-            [functional.pixel_unshuffle(luma, 2), colour.clamp(-128, 127).round(), torch.zeros_like(colour)], 1
-        )
+        step = self._coarseness * strength
+        return functional.pixel_shuffle((((tiles / step).round() * step) @ self._dct).permute(0, 3, 1, 2), 8)
+
+
+def defocused(images: Tensor, chosen: Tensor, size: int) -> Tensor:
+    blurred = functional.avg_pool2d(images, (1, size), 1, (0, size // 2), count_include_pad=False)
+    blurred = functional.avg_pool2d(blurred, (size, 1), 1, (size // 2, 0), count_include_pad=False)
+    return torch.where(chosen.view(-1, 1, 1, 1), blurred, images)
+
+
+def _smeared(luma: Tensor, blur_px: float) -> Tensor:
+    side, dice = luma.shape[-1], Dice(len(luma), luma.device)
+    ramp = (torch.arange(side, device=luma.device) + 0.5) * 2 / side - 1
+    still = torch.stack(torch.meshgrid(ramp, ramp, indexing="xy"), -1)
+    smear = (dice.pair(blur_px * 2 / side) * dice.chance(0.2)[:, None])[:, None, None]
+    total = luma.clone()
+    for share in (-1, -0.5, 0.5, 1):
+        total += functional.grid_sample(luma, still + share * smear, padding_mode="border", align_corners=False)
+    return total / 5
+
+
+def _relit(luma: Tensor, gain: Tensor, wide: Dice) -> Tensor:
+    shading = torch.randn(len(luma), 1, 4, 4, device=luma.device) * wide.uniform(-0.25, 0.45).relu()
+    shading = functional.interpolate(shading, size=luma.shape[-1], mode="bilinear").exp()
+    luma = 255 * gain * (luma.clamp(min=0) / 255) ** wide.normal(0.28).exp() * shading
+    haze = wide.uniform(-1.2, 0.5).relu()  # which also stands for video's narrower range
+    return luma.lerp(wide.uniform(60, 230) * gain.clamp(max=1), haze) + wide.uniform(0, 18) * (gain < 0.6)
+
+
+def _recoloured(colour: Tensor, gain: Tensor, wide: Dice) -> Tensor:
+    hue = wide.normal(0.15) + wide.normal(1) * wide.chance(0.06)
+    colour = colour * hue.cos() + torch.cat([-colour[:, 1:], colour[:, :1]], 1) * hue.sin()
+    cast = torch.randn_like(colour[..., :1, :1]) * (wide.uniform(-4, 7).relu() + 18 * wide.chance(0.05))
+    return (colour * wide.normal(0.25).exp() * ~wide.chance(0.14) + cast) * gain

@@ -20,8 +20,8 @@ def learn(packed: Path, checkpoints: Path, proposer_minutes: float, parts_minute
     if proposer_minutes:
         proposer, scenes, count = ProposerNet().to(store.device), ProposerTask(store), 192 if on_gpu else 12
         train(proposer, partial(scenes.losses, proposer, count), proposer_minutes, checkpoints / "proposer.pt")
-        found = scenes.mistakes(proposer, round(proposer_minutes * (200 if on_gpu else 100)), count)
-        torch.save(found[found[:, 5].argsort(descending=True)[:200_000]].cpu(), checkpoints / "mistakes.pt")
+        found = scenes.mistakes(proposer, round(proposer_minutes * (350 if on_gpu else 100)), count)
+        torch.save(found[found[:, 5].argsort(descending=True)[:300_000]].cpu(), checkpoints / "mistakes.pt")
     if parts_minutes:
         parts, crops = PartsNet().to(store.device), PartsTask(store, torch.load(checkpoints / "mistakes.pt"))
         train(parts, partial(crops.losses, parts, 768 if on_gpu else 48), parts_minutes, checkpoints / "parts.pt")

@@ -9,13 +9,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from faceparse.model.shapes import PROPOSED_SIDE_PX, STRIDE_PX
-from faceparse.training.augmenting import Augmenter, Dice
+from faceparse.training.augmenting import Augmenter, Dice, defocused
 from faceparse.training.networks import ProposerNet
 from faceparse.training.optimising import forward
-from faceparse.training.store import Lottery, Store, grid, inverse, moved, similarity
+from faceparse.training.store import Lottery, Store, fused, grid, inverse, moved, similarity
 
 CROP_PX = 192
 SIDES_PX = 8, 88  # the windows it must find; a pyramid brings larger ones into this range
+UNLABELLED_FACE_LOGIT = 0.0  # a surer find, where the teachers did the labelling, is likely a face that they missed
 # Each set's share of the crops that are centred near a face, and of those taken anywhere.
 NEAR_FACES = {"wider": 38, "caltech": 14, "sports": 12, "masks": 4, "masks-web": 5, "objects": 2, "celeba": 4,
               "lfpw": 2, "helen": 3, "pointing": 2, "cfp": 5, "fairface": 9}  # fmt: skip
@@ -45,6 +46,7 @@ class ProposerTask:
         self._photo = Lottery(shared_out(labels["sets"], np.ones(len(labels["sets"])), ANYWHERE), store.device)
         same = torch.tensor([[[STRIDE_PX, 0.0, 0], [0, STRIDE_PX, 0]]], device=store.device)
         self._cells = torch.stack(grid(same, CROP_PX // STRIDE_PX), -1).flatten(1, 2)  # (1, cells, 2)
+        self._assigned = fused(self._assign, store.device)
 
     def batch(self, count: int, near_faces: float = 0.7, occluded: float = 0.15) -> Scenes:
         store, dice = self._store, Dice(count, self._store.device)
@@ -57,12 +59,15 @@ class ProposerTask:
         step = torch.where(near, step, size.amin(1) / CROP_PX * dice.uniform(-1.2, 0.9).exp())
         anywhere = size * torch.rand(count, 2, device=store.device).mul(0.6).add(0.2)
         nearby = window[:, :2] + torch.rand(count, 2, device=store.device).sub(0.5) * step[:, None] * CROP_PX * 0.85
-        turn = dice.normal(0.06) + dice.uniform(-0.85, 0.85) * dice.chance(0.2)
+        turn = dice.normal(0.06) + dice.uniform(-0.85, 0.85) * dice.chance(0.2) * (1 + dice.chance(0.2))
         mirror = dice.sign()
         to_photo = similarity(
             torch.where(near[:, None], nearby, anywhere), step, turn, mirror * dice.normal(0.06).exp()
         )
-        images, inside = store.crop(photos, to_photo, CROP_PX, torch.where(dice.chance(0.15), 2.0, 1.0))
+        out_of_focus = dice.chance(0.13) & (window[:, 2] > 15 * step)  # other subjects would be left a mere smudge
+        softness = torch.where(out_of_focus, window[:, 2] / step / dice.uniform(5, 14), 1.0 + dice.chance(0.1))
+        images, inside = store.crop_often(photos, to_photo, CROP_PX, softness.clamp(1, 8))
+        images = defocused(images, out_of_focus, 3)
         scenery = store.scenery(count, CROP_PX)
         plain = torch.full_like(scenery[:, :, :1, :1], 128)
         plain[:, 0] *= dice.chance(0.5).view(-1, 1, 1)
@@ -80,7 +85,7 @@ class ProposerTask:
         )
         return Scenes(self._augmenter.degrade(images, 1.0), photos, to_photo, in_crop(store.faces_of[photos]))
 
-    def _assigned(self, faces: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _assign(self, faces: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each cell: the nearest face, whether the cell must find it, and whether the cell counts at all."""
         side, kind = faces[:, None, :, 2], faces[:, None, :, 5]
         distance = (self._cells[:, :, None] - faces[:, None, :, :2]).abs().amax(3)
@@ -94,6 +99,7 @@ class ProposerTask:
         logit, *guess = forward(net, scenes.blocks).flatten(2).unbind(1)
         face, positive, counted = self._assigned(scenes.faces)
         side = face[..., 2]
+        counted = counted & (self._store.complete[scenes.photos, None] | (logit < UNLABELLED_FACE_LOGIT))
         # Each face weighs about the same however many cells it covers.
         weight = positive * (14 / side.clamp(min=14)).clamp(min=0.4) ** 1.5
         total = weight.sum() + 1
@@ -103,7 +109,7 @@ class ProposerTask:
         shift = (face[..., :2] - self._cells) / side[..., None]
         error = (guess[0] - shift[..., 0]).abs() + (guess[1] - shift[..., 1]).abs()
         error = error + (guess[2] - (side / PROPOSED_SIDE_PX).log()).abs()
-        lean = (guess[3] - face[..., 3].clamp(-1.2, 1.2)).abs() * (face[..., 4] + 0.05)
+        lean = (guess[3] - face[..., 3].clamp(-1.8, 1.8)).abs() * (face[..., 4] + 0.05)
         return torch.stack([found, 1.5 * (error * weight).sum() / total, 0.7 * (lean * weight).sum() / total])
 
     @torch.no_grad()
@@ -120,8 +126,9 @@ class ProposerTask:
             centre = moved(scenes.to_photo, (self._cells[0, cell] + guess[:, 1:3] * side[:, None])[:, None])[:, 0]
             down = scenes.to_photo[:, :, 1]
             roll = torch.atan2(-down[:, 0], down[:, 1]) + guess[:, 4] * scenes.to_photo[:, 0, 0].sign()
+            side = side * down.norm(dim=1)
             inside = ((centre > 0) & (centre < self._store.sizes[scenes.photos, 0])).all(1)
-            rows.append(
-                torch.stack([scenes.photos.float(), *centre.T, side * down.norm(dim=1), roll, logit], 1)[inside]
-            )
+            false = inside & (logit > -5) & ~self._store.on_a_face(scenes.photos, centre, side)
+            false &= self._store.complete[scenes.photos] | (logit < UNLABELLED_FACE_LOGIT - 0.7)
+            rows.append(torch.stack([scenes.photos.float(), *centre.T, side, roll, logit], 1)[false])
         return torch.cat(rows)

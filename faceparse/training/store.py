@@ -4,8 +4,10 @@ Nothing that draws a batch waits for the device or makes a tensor from Python va
 recorded as one CUDA graph.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,6 +15,12 @@ import torch
 from torch import Tensor
 
 LEVELS = 5
+FULLY_LABELLED = ("wider", "objects", "pets", "houses", "backgrounds")  # elsewhere the teachers miss some hard faces
+
+
+def fused(function: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
+    """On a GPU, a chain of large element-wise steps as one kernel."""
+    return torch.compile(function, dynamic=False) if device.type == "cuda" else function
 
 
 def _decoded(file: np.ndarray) -> list[np.ndarray]:
@@ -59,7 +67,10 @@ class Store:
         table = np.tile(np.array([-1e4, -1e4, 1, 0, 0, 0], "f4"), (len(labels["sets"]), slots.max() + 1, 1))
         table[owners[order], slots] = rows[order]
         self.faces_of = torch.tensor(table, device=device)
-        self.faceless = Lottery(table[:, 0, 5] == 0, device)
+        complete = np.isin(labels["sets"], FULLY_LABELLED)
+        self.complete = torch.tensor(complete, device=device)
+        self._faceless = Lottery(complete & (table[:, 0, 5] == 0), device)
+        self.crop_often = fused(self.crop, device)
 
     def _load_pixels(self, folder: Path) -> None:
         """Decoded once into a file beside the photos, which a CPU then reads in place."""
@@ -105,13 +116,21 @@ class Store:
         )
         return top.lerp(bottom, down), inside
 
+    def on_a_face(self, photos: Tensor, centre: Tensor, side: Tensor) -> Tensor:
+        """Whether each window is near enough to a face, sure or doubtful, that it may be taken for it."""
+        others = self.faces_of[photos]
+        close = (others[..., :2] - centre[:, None]).abs().amax(2) < 0.55 * others[..., 2].maximum(side[:, None])
+        return (close & ((others[..., 2] / side[:, None]).log().abs() < 0.7)).any(1)
+
     def scenery(self, count: int, pixels: int) -> Tensor:
         """Crops of photos without faces."""
-        photos = self.faceless(count)
+        photos = self._faceless(count)
         size = self.sizes[photos, 0].float()
         step = size.amin(1) / pixels * torch.rand(count, device=self.device).mul(0.8).add(0.15)
         centre = size * torch.rand(count, 2, device=self.device).mul(0.4).add(0.3)
-        return self.crop(photos, similarity(centre, step, torch.randn(count, device=self.device) * 0.4), pixels)[0]
+        return self.crop_often(photos, similarity(centre, step, torch.randn(count, device=self.device) * 0.4), pixels)[
+            0
+        ]
 
 
 def similarity(centre: Tensor, step: Tensor, turn: Tensor, stretch: Tensor | float = 1) -> Tensor:
