@@ -1,5 +1,6 @@
 """Index every face in video and photo archives. Each name below loads its libraries when it is first used."""
 
+import os
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from faceparse.index.reading import Index, open_index
     from faceparse.library import Face, FrameResult, LiveParser, parse_image, parse_video
     from faceparse.run.summary import Summary
+
+# onnxruntime reports to its makers unless this is set when it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "Face",
