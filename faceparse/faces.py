@@ -24,6 +24,7 @@ FACE = np.dtype(
         ("box", "f4", 4),  # x, y, width, height: forehead to chin, cheek to cheek
         ("window", "f4", 4),  # centre x, centre y, side, roll in degrees: the square a proposer would give
         ("score", "f4"),  # the best tree's score; -inf where no tree came near the threshold
+        ("prior", "f4"),  # the share of `score` that the proposer's latest word on this face makes up
         ("angles", "f4", 3),  # yaw, pitch, roll in degrees; NaN where the model gives none
         ("landmarks", "f4", (2, 68)),  # x then y, in iBUG order; NaN where the tree lacks the point
         ("visibility", "f4", 11),

@@ -10,8 +10,9 @@ from faceparse.model.simd import LANES, load, splat, store_sums
 
 _COMPONENT_OF = np.array([next(k for k, points in enumerate(COMPONENTS.values()) if p in points) for p in range(68)])
 _COMPONENT_SIZES = np.bincount(_COMPONENT_OF)
-# The turn, in degrees towards a component's own side, beyond which the head hides it.
-_TURNED_AWAY = {"upper_contour": 25, "lower_contour": 30, "lips": 68, "eye": 62, "brow": 62}
+# The turn, in degrees towards a component's own side, beyond which the head hides it. The jaw's points follow the
+# visible outline until then, and the nose never turns away.
+_TURNED_AWAY = {"upper_contour": 44, "lower_contour": 44, "lips": 50, "eye": 50, "brow": 50}
 _LIMITS = np.array([_TURNED_AWAY.get(name.partition("_")[2], 180.0) for name in COMPONENTS], float)
 _SIDES = np.array([-1.0 if name.startswith("right") else 1.0 for name in COMPONENTS])
 _LIMIT_SOFTNESS_DEG = 4

@@ -4,10 +4,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from faceparse.boxes import intersections
+from faceparse.boxes import overlapping
 from faceparse.faces import STAGES, Faces, Floats
 from faceparse.model.appearance import Appearance
-from faceparse.model.shapes import SIDE_PER_HEIGHT
+from faceparse.parse.following import SIZE_MARGIN, Follower, review
 from faceparse.parse.proposer import squares
 from faceparse.parse.search import Search, no_faces
 from faceparse.parse.settings import ParseSettings
@@ -16,7 +16,9 @@ from faceparse.picture import Picture
 from faceparse.stopwatch import SUPPRESS, Stopwatch
 
 NO_FACES = no_faces(0, "detect")
-SIZE_MARGIN = 0.85  # a face at the least height may be measured this much smaller
+_CLAIM = 0.5  # a track claims a window with this share of the smaller one in common
+_LOGITS = -2.0, 2.5  # the proposer's word counts within these limits, and at the lower where it has none
+_SECOND_CHANCE = 2.0  # a first fit this far below theta 2 is still worth a second
 
 
 class Parsed(NamedTuple):
@@ -32,42 +34,42 @@ class Proposer(Protocol):
 
 class Finder:
     def __init__(self, settings: ParseSettings, appearance: Appearance, proposer: Proposer | None) -> None:
-        self.settings, self.search, self._proposer = settings, Search(appearance, settings.search), proposer
+        self.settings, self._search, self._proposer = settings, Search(appearance, settings.search), proposer
+        self._weight = settings.proposer.weight * (settings.proposer.kind == settings.search.parts == "learned")
+        self.follow = Follower(self._search, settings, self._weight * _LOGITS[1])
 
     def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES) -> Faces:
-        """The faces other than the `known` ones."""
-        least, overlap = self.settings.faces.min_height(picture.width, picture.height), self.settings.faces.max_overlap
+        """The faces other than the `known` ones, whose `prior` is brought up to date."""
+        overlap = self.settings.faces.max_overlap
+        least = self.settings.faces.min_height(picture.width, picture.height)
         if self._proposer is None:
             from faceparse.parse.exhaustive import detect_everywhere
 
-            faces = detect_everywhere(self.search.appearance, picture, watch, self.settings.search)  # type: ignore[arg-type]
+            faces = detect_everywhere(self._search.appearance, picture, watch, self.settings.search)  # type: ignore[arg-type]
         else:
             windows = self._proposer.propose(picture, least, watch)
-            windows = windows[~overlapping(squares(windows), squares(known["window"]), 0.5)]
-            faces = self.search.detect(picture, windows[:, :4], watch)
-            if self.settings.search.parts == "learned":
-                faces = self._settled(picture, faces, least, watch)
-        faces = faces[faces["accepted"] & (heights(faces) >= SIZE_MARGIN * least)]
-        faces = suppress(faces[~overlapping(faces["box"], known["box"], overlap)], overlap)
+            priors = self._weight * windows[:, 4].clip(*_LOGITS)
+            if len(known):
+                claims = overlapping(squares(windows), squares(known["window"]), _CLAIM)
+                lowest = self._weight * _LOGITS[0]
+                known["prior"] = np.where(claims, priors[:, None], lowest).max(0, initial=lowest)
+                windows, priors = windows[~claims.any(1)], priors[~claims.any(1)]
+            faces = self._detect(picture, windows[:, :4], priors, least, watch)
+        faces = faces[faces["accepted"] & (faces["box"][:, 2:].max(1) >= SIZE_MARGIN * least)]
+        if len(known):
+            faces = faces[~overlapping(faces["box"], known["box"], overlap).any(1)]
+        faces = suppress(faces, overlap)
         watch.lap(SUPPRESS)
         return faces
 
-    def _settled(self, picture: Picture, faces: Faces, least: float, watch: Stopwatch) -> Faces:
-        """A second fit, in the first one's window. The network is most exact on a face that is centred and upright."""
-        faces = faces[heights(faces) >= SIZE_MARGIN**2 * least]
-        again = self.search.track(picture, faces, watch)
-        again["stage"] = STAGES.index("detect")
-        return again
-
-
-def heights(faces: Faces) -> Floats:
-    """Forehead to chin, however the head leans."""
-    return np.maximum(faces["box"][:, 3], faces["window"][:, 2] / SIDE_PER_HEIGHT)
-
-
-def overlapping(boxes: Floats, others: Floats, share: float) -> np.ndarray:
-    """Which boxes have more than that share of the smaller area in common with any of the others."""
-    if not len(others):
-        return np.zeros(len(boxes), bool)
-    smaller = np.minimum((boxes[:, 2] * boxes[:, 3])[:, None], others[:, 2] * others[:, 3])
-    return (intersections(boxes, others) > share * smaller).any(1)
+    def _detect(self, picture: Picture, windows: Floats, priors: Floats, least: float, watch: Stopwatch) -> Faces:
+        """The network is most exact on a face that is centred and upright, so it fits again in its own window."""
+        if self.settings.search.parts == "hog":
+            return self._search.detect(picture, windows, watch)
+        floor = float(self._search.theta[1]) - _SECOND_CHANCE
+        faces = self._search.detect(picture, windows, watch, floor - self._weight * _LOGITS[1])
+        faces["prior"] = priors
+        kept, _ = review(faces, faces.copy(), self._search.theta, floor, SIZE_MARGIN**2 * least)
+        faces = self.follow(picture, faces[:kept], watch)
+        faces["stage"] = STAGES.index("detect")
+        return faces

@@ -22,6 +22,7 @@ class FaceSettings(Section):
 class ProposerSettings(Section):
     kind: Literal["learned", "viola-jones", "none"] = Field("learned", description="`none` searches everywhere.")
     min_score: float = Field(0.2, gt=0, lt=1, description="Least confidence that is worth a Face-Detect.")
+    weight: float = Field(1.5, ge=0, le=10, description="How much of the learned proposer's logit goes into a score.")
     video_face_px: float = Field(13, ge=10, le=48, description="Height at which it sees the smallest face in video.")
     still_face_px: float = Field(18, ge=10, le=48, description="The same for stills.")
     every_frames: int = Field(12, ge=1, le=64, description="Most frames between passes.")
@@ -31,13 +32,16 @@ class ProposerSettings(Section):
 class TrackingSettings(Section):
     enabled: bool = Field(True, description="Follow faces with Face-Track. Off, every frame is searched as a still.")
     look_back: bool = Field(True, description="Follow a new face back to the last pass, and drop unconfirmed tracks.")
-    slack: float = Field(0.25, ge=0, description="How far below `theta2` a followed face may briefly score.")
+    slack: float = Field(3.0, ge=0, description="How far below `theta2` a followed face may briefly score.")
     gap_seconds: float = Field(2.0, ge=0, le=60, description="How long a face may be hidden and keep its track.")
 
 
 class ParseSettings(Section):
     model: str | None = Field(None, description="Zhu and Ramanan's `.mat` file, for HOG parts.")
     sample_seconds: float = Field(0, ge=0, le=3600, description="Examine about one frame in this long. 0: every frame.")
+    deblocking: Literal["all", "references", "none"] = Field(
+        "none", description="Which pictures of H.264 and HEVC the decoder smooths."
+    )
     faces: FaceSettings = FaceSettings()
     proposer: ProposerSettings = ProposerSettings()
     search: SearchSettings = SearchSettings()

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from faceparse.boxes import pair_after_gap
+from faceparse.boxes import overlapping, pair_after_gap
 from faceparse.faces import FACE, Faces
-from faceparse.parse.finder import NO_FACES, Finder, Parsed, overlapping
-from faceparse.parse.following import Follower
+from faceparse.parse.finder import NO_FACES, Finder, Parsed
 from faceparse.parse.shots import CutDetector
 from faceparse.picture import Picture
 from faceparse.stopwatch import PROPOSE, SUPPRESS, Stopwatch
@@ -38,7 +37,6 @@ class _Track:
 class Tracker:
     def __init__(self, finder: Finder) -> None:
         self._finder, self._settings = finder, finder.settings
-        self._follow = Follower(finder.search, finder.settings)
         self._cuts = CutDetector()
         self._held: list[_Frame] = []  # of the present shot, not yet given out
         self._unseen: list[_Frame] = []  # those since the last pass
@@ -91,7 +89,7 @@ class Tracker:
 
     def _carry_on(self, frame: _Frame, picture: Picture) -> None:
         before = self._live
-        faces = self._follow(picture, before, frame.watch)
+        faces = self._finder.follow(picture, before, frame.watch)
         fading = self._note(faces, frame.time_s)
         frame.faces = self._live = faces[~np.isin(faces["track"], fading)] if fading else faces
         if len(self._live) < len(before):
@@ -139,8 +137,8 @@ class Tracker:
         for frame in reversed(earlier):
             assert frame.picture is not None
             frame.watch.restart()
-            faces = self._follow(frame.picture, faces, frame.watch)
-            faces = faces[~overlapping(faces["box"], frame.faces["box"], self._settings.faces.max_overlap)]
+            faces = self._finder.follow(frame.picture, faces, frame.watch)
+            faces = faces[~overlapping(faces["box"], frame.faces["box"], self._settings.faces.max_overlap).any(1)]
             frame.watch.lap(SUPPRESS)
             if not len(faces):
                 break
