@@ -15,6 +15,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "faceparse"]
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import onnxruntime before faceparse
 
 
 @pytest.fixture(scope="session", autouse=True)

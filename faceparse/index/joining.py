@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faceparse.boxes import pair
+from faceparse.boxes import pair, pair_after_gap
 from faceparse.faces import Faces
 from faceparse.index.records import EXTENT, MOMENTS, Records, concatenate, merged
 from faceparse.index.result import Result
@@ -73,7 +73,9 @@ class Join:
                     continue
                 unbroken = frame == first_frame and last_frame == at_seam  # however far apart sampled frames are
                 if unbroken or tracks["first_time_s"][starting[0]] - free["last_time_s"][0] <= self._gap_s:
-                    for old, new in pair(free["last_box"], tracks["first_box"][starting]):
+                    for old, new in (pair if unbroken else pair_after_gap)(
+                        free["last_box"], tracks["first_box"][starting]
+                    ):
                         ids[starting[new]] = free["track_id"][old]
         return ids
 

@@ -18,7 +18,7 @@ from faceparse.index.records import EXTENT, FRAME, Records, concatenate
 from faceparse.index.result import Result, usable, verdict
 from faceparse.index.schemas import SCHEMAS
 
-GROUP_ROWS = 32_768  # frames and faces together in one row group
+GROUP_ROWS = 16_384  # frames and faces together in one row group
 
 
 @contextmanager

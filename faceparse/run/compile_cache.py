@@ -1,4 +1,4 @@
-"""Keep numba's cache of compiled kernels usable by many cold processes at once, when damaged, and when read-only."""
+"""Keep numba's cache of kernels quick to load, and usable by many cold processes at once, damaged or read-only."""
 
 import os
 import tempfile
@@ -13,6 +13,7 @@ def guard() -> None:
     """Call before importing a module that has kernels."""
     import numba
     from numba.core import caching
+    from numba.core.runtime import rtsys
 
     places = Path(__file__).parent / "__pycache__", Path(caching.AppDirs("numba", False).user_cache_dir)
     if not numba.config.CACHE_DIR and not any(map(_writable, places)):  # numba would refuse to import the kernels
@@ -42,6 +43,13 @@ def guard() -> None:
 
         return tolerant
 
+    def load_without_compiler(self: Any, signature: Any, target: Any) -> Any:
+        """numba first readies its whole compiler, SciPy included, which takes longer than loading every kernel."""
+        rtsys.initialize(target)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target)
+
+    caching.Cache.load_overload = load_without_compiler
     files.save = locked_save
     files._load_index = missing_if_damaged(load_index, dict)
     files._load_data = missing_if_damaged(load_data, lambda: None)

@@ -149,7 +149,7 @@ class Engine:
     def _video(
         self, file: BinaryIO, span: Span, cost: float, result: Result, piece: PieceWriter, pulse: Pulse
     ) -> Result:
-        reader = VideoReader(file, span, self._settings.sample_seconds)
+        reader = VideoReader(file, span, self._settings.sample_seconds, self._settings.deblocking)
         tracker, recorder = self._parser.tracker(), Recorder(piece, result)
         waiting: deque[tuple[int, float, float]] = deque()  # the tracker holds frames back, to look back through them
 

@@ -21,7 +21,8 @@ _LOCAL_ENVIRONMENT = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
-    "RAY_worker_niceness": "0",
+    "RAY_raylet_client_connect_timeout_milliseconds": "5",  # or the raylet sleeps 1 s if its object store starts late
+    "RAY_raylet_client_num_connect_attempts": "4000",
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
 }
 _OBJECT_STORE_BYTES = 256 << 20  # pixels and rows never pass through it

@@ -1,5 +1,6 @@
 """The engine as Ray runs it: an actor for video, a stateless task for stills. Both report progress as they go."""
 
+import gc
 import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -34,6 +35,7 @@ def _load(context: Context) -> "Engine":
         from faceparse.run.compile_cache import guard
 
         check_shared(context)
+        gc.disable()  # imports make many objects and no garbage
         guard()
         import cv2
 
@@ -42,6 +44,8 @@ def _load(context: Context) -> "Engine":
         cv2.setNumThreads(1)
         _engines.clear()
         _engines[context.token] = Engine(context)
+        gc.freeze()
+        gc.enable()
     return _engines[context.token]
 
 

@@ -4,12 +4,15 @@ import json
 import os
 import shutil
 import sys
+import tracemalloc
 
 import duckdb
 import pandas as pd
 import pytest
 
 from faceparse.errors import FaceparseError
+from faceparse.faces import FACE
+from faceparse.index import parts, pieces
 from faceparse.index.reading import open_index
 from faceparse.index.schemas import SCHEMAS
 from faceparse.index.storage import locate, read_bytes
@@ -83,6 +86,20 @@ def test_a_thousand_stills_share_parts(inline, tmp_path):
     inline(tmp_path / "in", tmp_path / "index", workers=64)
     assert plain_read(tmp_path / "index", "faces").num_rows == 1000
     assert len(list((tmp_path / "index/faces").iterdir())) < 10
+
+
+@pytest.mark.parametrize("shard_seconds", [5, 1000])
+def test_memory_does_not_grow_with_a_videos_length(inline, tmp_path, monkeypatch, shard_seconds):
+    monkeypatch.setattr(pieces, "CHUNK_ROWS", 100)
+    monkeypatch.setattr(parts, "GROUP_ROWS", 200)
+    peaks = []
+    for count in (200, 200, 2000):  # the first run pays for imports
+        video = film(tmp_path / "v.mp4", count)
+        tracemalloc.start()
+        inline(video, tmp_path / "index", shard_seconds, overwrite=True)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 0.2 * 1800 * FACE.itemsize
 
 
 def test_a_rerun_with_nothing_to_do_starts_no_ray(inline, mixed, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The local Ray: what it starts, where it listens and whom it calls."""
 
 import ipaddress
+import os
 import re
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from tests.conftest import COMMAND, skip_without, wait_until
 from tests.run.archive import film, photo
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at Linux's processes")
+TAMING = "RAY_", "ORT_", "XDG_"
 
 
 def is_loopback(address):
@@ -22,8 +24,8 @@ def is_loopback(address):
 
 
 def plain(environment, home):
-    """As a user's shell has it: nothing that tames Ray."""
-    return {name: value for name, value in environment.items() if not name.startswith("RAY_")} | {"HOME": str(home)}
+    """As a user's shell has it: nothing that tames Ray or ONNX Runtime."""
+    return {name: value for name, value in environment.items() if not name.startswith(TAMING)} | {"HOME": str(home)}
 
 
 def test_it_listens_on_loopback_and_runs_no_services(hooked, tmp_path):
@@ -42,8 +44,8 @@ def test_it_listens_on_loopback_and_runs_no_services(hooked, tmp_path):
     assert not list(home.glob(".ray/*"))
 
 
-def test_it_contacts_nobody(hooked, tmp_path):
-    """Traced where only loopback exists, so that a failure of this test sends nothing either."""
+def test_it_contacts_nobody(tmp_path):
+    """With the real models. Traced where only loopback exists, so that a failure of this test sends nothing either."""
     strace, isolate = skip_without("strace"), [skip_without("unshare"), "--net", "--map-root-user"]
     if subprocess.run([*isolate, "true"]).returncode:
         pytest.skip("cannot make a network namespace")
@@ -55,11 +57,12 @@ def test_it_contacts_nobody(hooked, tmp_path):
     trace = [strace, "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmmsg,bind", "-o", tmp_path / "trace"]
     job = [*COMMAND, "index", photo(tmp_path / "a.png"), film(tmp_path / "v.mp4", 5), "-o", tmp_path / "index"]
     command = [*isolate, sys.executable, "-c", raise_loopback, *trace, *job]
-    subprocess.run(command, env=plain(hooked.environment, tmp_path), check=True, timeout=300)
+    subprocess.run(command, env=plain(os.environ, tmp_path), check=True, timeout=600)
     calls = (tmp_path / "trace").read_text(errors="replace")
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls))
     assert addresses and all(map(is_loopback, addresses)), addresses
     assert "htons(53)" not in calls
+    assert not list(tmp_path.rglob("*onnxruntime*"))  # its telemetry queues events here, and sends them seconds later
 
 
 def test_a_worker_has_one_busy_thread(tmp_path):

@@ -1,0 +1,101 @@
+"""Measure how the job grows with its input, for docs/clusters.md:  python jobs/scale.py [video] [stills] [shards]
+
+Makes its inputs from the bundled portrait in a temporary folder, and runs the command on each. Needs the test extra.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import psutil
+
+PORTRAIT = Path(__file__).parent.parent / "samples/astronaut.jpg"
+FPS = 10
+Figures = dict[str, float | str]
+
+
+def write_video(path: Path, size: tuple[int, int], gop: int, seconds: int) -> Path:
+    """One swaying face. A single group of pictures is encoded, and its packets repeated."""
+    portrait, scale = cv2.imread(str(PORTRAIT)), size[1] / 400
+    assert portrait is not None
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", rate=FPS, options={"preset": "veryfast", "bf": "0"})
+        stream.width, stream.height = size
+        packets = []
+        for number in range(gop):
+            shift = (size[0] / 2 - 224 * scale) + 8 * scale * np.sin(2 * np.pi * number / gop)
+            pixels = cv2.warpAffine(portrait, np.array([[scale, 0, shift], [0, scale, 0]]), size)
+            packets += stream.encode(av.VideoFrame.from_ndarray(np.uint8(pixels), "bgr24"))  # type: ignore[arg-type]
+        packets += stream.encode()
+        for number in range(seconds * FPS):
+            original = packets[number % gop]
+            packet = av.Packet(bytes(original))
+            packet.stream, packet.time_base, packet.is_keyframe = stream, original.time_base, original.is_keyframe
+            packet.pts = packet.dts = number
+            packet.duration = 1
+            container.mux(packet)
+    return path
+
+
+def measure(source: Path, *options: str) -> Figures:
+    """CPU time and resident memory are sampled ten times a second from the command and all that it starts."""
+    output, started = source.with_suffix(".index"), time.monotonic()
+    command = [sys.executable, "-m", "faceparse", "index", str(source), "--output", str(output), *options]
+    cpu_s: dict[int, float] = {}
+    peak_mb: dict[int, int] = {}
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as driver:
+        while driver.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                for process in (driver, *driver.children(recursive=True)):
+                    cpu_s[process.pid] = max(sum(process.cpu_times()[:2]), cpu_s.get(process.pid, 0))
+                    peak_mb[process.pid] = max(process.memory_info().rss // 10**6, peak_mb.get(process.pid, 0))
+            time.sleep(0.1)
+    if driver.returncode:
+        sys.exit(f"{' '.join(command)} exited with {driver.returncode}")
+    return {
+        "wall_s": round(time.monotonic() - started, 1),
+        "cpu_s": round(sum(cpu_s.values()), 1),
+        "driver_cpu_s": round(cpu_s[driver.pid], 2),
+        "driver_mb": peak_mb.pop(driver.pid),
+        "worker_mb": max(peak_mb.values(), default=0),
+        "parts": len(list((output / "faces").iterdir())),
+    }
+
+
+def video(folder: Path) -> Iterator[Figures]:
+    for minutes in (6, 60):
+        yield {"minutes": minutes} | measure(write_video(folder / f"{minutes}.mp4", (1920, 1080), 50, 60 * minutes))
+
+
+def stills(folder: Path) -> Iterator[Figures]:
+    portrait = cv2.imread(str(PORTRAIT))
+    assert portrait is not None
+    content = cv2.imencode(".jpg", cv2.resize(portrait[:256, 96:352], (96, 96), interpolation=cv2.INTER_AREA))[1]
+    for count in (10_000, 100_000):
+        for number in range(count):
+            path = folder / f"{count}/{number // 1000}/{number}.jpg"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.tobytes())
+        yield {"stills": count} | measure(folder / str(count))
+    yield {"stills": "again"} | measure(folder / str(count))
+
+
+def shards(folder: Path) -> Iterator[Figures]:
+    for count in (300, 3000):
+        path = write_video(folder / f"{count}.mp4", (128, 96), FPS, count)
+        yield {"shards": count} | measure(path, "--set", "shard_seconds=1")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ("video", "stills", "shards"):
+        with tempfile.TemporaryDirectory() as scratch:
+            for figures in {"video": video, "stills": stills, "shards": shards}[name](Path(scratch)):
+                print(json.dumps(figures), flush=True)
