@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
@@ -72,7 +73,7 @@ def _begin(root: str) -> tuple[list[Item], Iterator[Item]]:
 
 def _lines(name: str) -> list[str]:
     try:
-        text = read_bytes(locate(name)).decode("utf-8-sig", "surrogateescape")
+        text = os.fsdecode(read_bytes(locate(name)).removeprefix(BOM_UTF8))
     except OSError as error:
         raise FaceparseError(f"cannot read the list {name}: {cause(error)}") from error
     if "\0" in text:
