@@ -1,7 +1,8 @@
 """Measure the tables of docs/papers.md on one core, and print them as Markdown."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import cv2
@@ -54,17 +55,18 @@ def default(sets: Path, _: Path) -> Rows:
 def occlusion(raw: Path, model: Path) -> Rows:
     appearance = HogAppearance(model.read_bytes(), load_settings("paper").search)
     mixture = appearance.mixture
-    faces = covers.face_trials(appearance, photos(raw, covers.FACE_PHOTOS, mixture, from_end=True))
-    empty = covers.empty_trials(appearance, photos(raw, covers.EMPTY_PHOTOS, mixture))
-    return covers.compare(list(faces), list(empty), mixture.theta.tolist())
+    faces = list(covers.face_trials(appearance, photos(raw, covers.FACE_PHOTOS, mixture, from_end=True)))
+    empty = list(covers.empty_trials(appearance, photos(raw, covers.EMPTY_PHOTOS, mixture)))
+    yield from covers.compare(faces, empty, mixture.theta.tolist())
+    yield from covers.flagged(faces)
 
 
-def show(rows: Iterable[tuple[str, dict[str, float]]]) -> None:
-    for number, (name, figures) in enumerate(rows):
-        if not number:
-            print("| |", " | ".join(figures), "|\n|" + "---|" * (len(figures) + 1))
-        cells = (f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}" for value in figures.values())
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+def show(rows: Rows) -> None:
+    for columns, table in groupby(rows, key=lambda row: list(row[1])):
+        print("\n| |", " | ".join(columns), "|\n|" + "---|" * (len(columns) + 1))
+        for name, figures in table:
+            cells = (str(value) if isinstance(value, int) else f"{value:.3g}" for value in figures.values())
+            print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:

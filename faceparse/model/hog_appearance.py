@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from faceparse.errors import FaceparseError
-from faceparse.faces import Bytes, Faces, Floats
+from faceparse.faces import COMPONENTS, Bytes, Faces, Floats
 from faceparse.model.appearance import View
 from faceparse.model.hog import level_features, map_size
 from faceparse.model.matlab import read_model
+from faceparse.model.mixture import Mixture
 from faceparse.model.pyramid import CELL, FIRST, INTERVAL, levels, scale_factor
 from faceparse.model.responses import Cells
 from faceparse.model.trees import TREES, YAWS, parts_to_points, tree_of
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 GROWTH = 1.6  # F: the search covers the proposer's window grown by this much
 FILTER = 5  # cells along a filter's side
 _FOREHEAD = 0.25  # above the brows, as a share of their height over the chin
+_INNER = np.array(["contour" not in name for name in COMPONENTS])  # a turned head hides its own contour
 _NO_BIAS = np.zeros(TREES, np.float32)
 
 
@@ -31,17 +32,27 @@ def calibration_path(filters: int) -> Path:
     return Path(__file__).with_name("calibration") / f"p{filters}.npz"
 
 
+def face_height(mixture: Mixture) -> float:
+    """From brow to chin on the frontal tree at rest, in pixels of level 6."""
+    tree = tree_of(mixture.parts, TREES // 2)
+    rows = np.zeros(len(tree))
+    for index, part in enumerate(tree[1:], 1):
+        rows[index] = rows[part["parent"]] + part["anchor"][1]
+    return float(CELL * np.ptp(rows))
+
+
 class HogAppearance:
+    """Without a calibration the regions are the whole window, and no component passes or has a visibility."""
+
     def __init__(self, model_bytes: bytes, settings: "SearchSettings") -> None:
         self.mixture = mixture = read_model(model_bytes)
         self._restrict_levels = settings.restrict_levels
-        self.detector_height = math.nan  # (h - d) S in eq. 8: the side of a window whose face is best seen at level 6
+        # (h - d) S in eq. 8: the side of a window whose face is best seen at level 6
+        self.detector_height = (1 + _FOREHEAD) * face_height(mixture)
         if (path := calibration_path(len(mixture.filters))).exists():
             with np.load(path) as calibration:
                 self.detector_height = float(calibration["detector_height"])
                 mixture.parts["region"], mixture.thresholds = calibration["regions"], calibration["thresholds"]
-        elif settings.restrict_levels or settings.restrict_regions or settings.occlusion_rescue:
-            raise FaceparseError("this model has no calibration: use --config exhaustive, or run jobs/calibrate.py")
         trees = [tree_of(mixture.parts, m) for m in range(TREES)]
         self._to_points = [parts_to_points(tree) for tree in trees]
         self._centres = [tree["region"].reshape(-1, 2).mean(axis=0) for tree in trees]
@@ -71,9 +82,9 @@ class HogAppearance:
         face["angles"] = YAWS[m], np.nan, np.nan
         face["landmarks"] = places @ self._to_points[m]
         # A featureless cover responds with 0, and three in four bare components reach their threshold.
-        seen = np.clip(face["appearance"] / self.mixture.thresholds[m], 0, 1)
+        seen = np.clip(face["appearance"] / np.maximum(self.mixture.thresholds[m], 1e-3), 0, 1)
         face["visibility"] = np.where(np.isnan(face["appearance"]), 0, seen)
-        face["occluded"] = (seen < 0.5).any()
+        face["occluded"] = (seen[_INNER] < 0.5).any()
 
 
 def part_places(view: View, cells: Cells) -> Floats:

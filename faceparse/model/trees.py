@@ -72,7 +72,8 @@ def blank_parts() -> Parts:
     return np.concatenate([right] * 3 + [frontal] * 7 + [left] * 3)
 
 
-def tree_of(parts: Parts, tree: int) -> Parts:
+def tree_of(parts: np.ndarray, tree: int) -> np.ndarray:
+    """One tree's rows of any array that has a row for each part."""
     return parts[STARTS[tree] : STARTS[tree + 1]]
 
 

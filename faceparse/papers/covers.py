@@ -31,6 +31,7 @@ class Trial(NamedTuple):
     yaw: float  # of the bare face; NaN where there is none
     seen: Faces
     on_face: np.ndarray
+    covered: bool = False
 
 
 def covered(rgb: Bytes, box: Floats, landmarks: Floats) -> Iterator[Bytes]:
@@ -71,7 +72,7 @@ def face_trials(appearance: HogAppearance, photos: Iterable[Photo]) -> Iterator[
             for picture in (rgb, *covered(rgb, box, face["landmarks"])):
                 seen = _look(appearance, picture[y0:y1, x0:x1].copy(), FLOOR)
                 on_face = iou(seen["box"], np.r_[box[:2] - corner, box[2:]][None])[:, 0] >= _FOUND
-                yield Trial(half, YAWS[face["tree"]], seen, on_face)
+                yield Trial(half, YAWS[face["tree"]], seen, on_face, picture is not rgb)
 
 
 def empty_trials(appearance: HogAppearance, photos: Iterable[Photo]) -> Iterator[Trial]:
@@ -124,3 +125,13 @@ def compare(faces: list[Trial], empty: list[Trial], published: list[float]) -> I
             missed, false = held_out.errors(theta)
             counts = {"faces": held_out.faces, "missed": missed, "false": false, "errors": missed + false}
             yield f"{poses}, {rule}", counts | {f"theta {n}": value for n, value in enumerate(theta, 1)}
+
+
+def flagged(faces: list[Trial]) -> Iterator[tuple[str, dict[str, float]]]:
+    """The percentage of accepted faces that are marked `occluded`."""
+    for poses, (least, most) in POSES.items():
+        marks: dict[str, list[bool]] = {"bare": [], "covered": []}
+        for _, yaw, seen, on_face, is_covered in faces:
+            if least <= abs(yaw) <= most:
+                marks["covered" if is_covered else "bare"] += seen["occluded"][on_face & seen["accepted"]].tolist()
+        yield poses, {name: 100 * float(np.mean(each)) for name, each in marks.items()}

@@ -12,9 +12,8 @@ import numpy as np
 from faceparse.errors import FaceparseError
 from faceparse.faces import Bytes
 from faceparse.media.stills import read_still
+from faceparse.model.hog_appearance import face_height
 from faceparse.model.mixture import Mixture
-from faceparse.model.pyramid import CELL
-from faceparse.model.trees import TREES, tree_of
 
 
 class PhotoSet(NamedTuple):
@@ -38,15 +37,6 @@ class Photo(NamedTuple):
     half: int  # 0 or 1, and the same for all photos of one person
 
 
-def face_height(mixture: Mixture) -> float:
-    """From brow to chin on the frontal tree at rest, in pixels of level 6."""
-    tree = tree_of(mixture.parts, TREES // 2)
-    rows = np.zeros(len(tree))
-    for index, part in enumerate(tree[1:], 1):
-        rows[index] = rows[part["parent"]] + part["anchor"][1]
-    return float(CELL * np.ptp(rows))
-
-
 def photos(raw: Path, counts: dict[str, int], mixture: Mixture, from_end: bool = False) -> Iterator[Photo]:
     """That many from each set, in a fixed random order, every other one mirrored. `from_end` gives different ones."""
     for name, count in counts.items():
@@ -64,4 +54,6 @@ def photos(raw: Path, counts: dict[str, int], mixture: Mixture, from_end: bool =
             rgb = cv2.resize(
                 rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
             )
-            yield Photo(cv2.flip(rgb, 1) if index % 2 else rgb, zlib.crc32(path.parts[-1 - person].encode()) % 2)
+            yield Photo(
+                np.array(rgb[:, ::-1] if index % 2 else rgb, np.uint8), zlib.crc32(path.parts[-1 - person].encode()) % 2
+            )

@@ -22,7 +22,7 @@ from faceparse.picture import Picture
 from faceparse.stopwatch import CONVOLUTION, INFERENCE, PYRAMID, SUPPRESS, Stopwatch
 
 OVERLAP = 0.3
-MOST_PIXELS = 50_000_000  # a whole level is held at once, at about 70 bytes a pixel
+MOST_PIXELS = 50_000_000  # a whole level is held at once, at about 80 bytes a pixel
 
 
 class Candidates(NamedTuple):

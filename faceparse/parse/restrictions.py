@@ -24,7 +24,7 @@ def _to_cells(to_picture: Floats) -> Affine:
 
 
 @njit(error_model="numpy")
-def _cells(centre: float, half: float, size: int) -> tuple[int, int]:
+def _cells(centre: float, half: float, size: int) -> tuple[np.int32, np.int32]:
     """From the cell nearest one end of an interval to the cell nearest the other, kept on the map."""
     zero, last = np.float32(0), np.float32(size - 1)
     low, high = centre - half + np.float32(0.5), centre + half + np.float32(0.5)
