@@ -1,4 +1,4 @@
-"""The networks' input, taken straight from a picture's planes: 2x2 blocks of four luma pixels, Cb, Cr and two blanks."""
+"""The networks' input, straight from a picture's planes: 2x2 blocks of four luma pixels, Cb, Cr and two blanks."""
 
 import numpy as np
 from numba import njit

@@ -13,6 +13,7 @@ _LEAST_CHANGE = 0.25  # unrelated pictures differ by about 1
 _TIMES_RECENT = 2.0
 _ALWAYS_A_CUT = 0.8
 _PAN_CELLS = 2
+_UNEXPLAINED = 0.62  # of the change must be left after allowing for a pan
 
 
 class CutDetector:
@@ -28,7 +29,7 @@ class CutDetector:
         usual = max(self._recent) if self._recent else 0.1
         limit = min(_LEAST_CHANGE + _TIMES_RECENT * usual, _ALWAYS_A_CUT)
         change = _change(previous, self._previous, 0)
-        if change > limit and _change(previous, self._previous, _PAN_CELLS) > 0.7 * limit:
+        if change > limit and _change(previous, self._previous, _PAN_CELLS) > _UNEXPLAINED * change:
             self._recent.clear()
             return True
         self._recent.append(change)

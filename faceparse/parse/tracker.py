@@ -55,6 +55,8 @@ class Tracker:
         done = self.finish() if frame.cut else []
         watch.restart()
         lone = self._shot_frames > 0 and time_s - self._time_s >= _LONE_FRAME_S
+        if lone:
+            self._unconfirmed.clear()
         self._time_s = time_s
         self._shot_frames += 1
         self._held.append(frame)

@@ -13,7 +13,7 @@ from faceparse.training.store import Store
 
 
 def learn(packed: Path, checkpoints: Path, proposer_minutes: float, parts_minutes: float) -> None:
-    """Write `proposer.pt`, `mistakes.pt` and `parts.pt`, going on from any that are there. 0 minutes skips a network."""
+    """Write `proposer.pt`, `mistakes.pt` and `parts.pt`, going on from any that exist. 0 minutes skips a network."""
     checkpoints.mkdir(exist_ok=True)
     on_gpu = torch.cuda.is_available()
     store = Store(packed, torch.device("cuda" if on_gpu else "cpu"))

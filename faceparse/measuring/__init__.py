@@ -1,0 +1,1 @@
+"""How the documented accuracy figures are measured."""

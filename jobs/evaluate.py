@@ -1,0 +1,60 @@
+"""Measure the tables of docs/model-card.md, and print them as Markdown."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+
+import faceparse
+from faceparse.measuring import scoring
+from faceparse.measuring.ablation import ablation
+from faceparse.measuring.groups import by_group, by_range
+from faceparse.measuring.markdown import show
+from faceparse.measuring.steadiness import awkward, steadiness
+
+Rows = Iterator[tuple[str, scoring.Figures]]
+
+
+def accuracy(sets: Path) -> Rows:
+    """The whole job, with default settings."""
+    for name, measure in scoring.MEASURES.items():
+        with tempfile.TemporaryDirectory() as index:
+            faceparse.index(sets / name / "media", index)
+            labels, faces = scoring.labels_of(sets / name), scoring.faces_of(Path(index))
+        yield name, measure(labels, faces)
+        pairs, _ = scoring.match(labels, faces)
+        if name == "clips":
+            yield name, {"from Face-Track": 100 * sum(face["stage"] == "track" for face in faces) / len(faces)}
+        elif name == "scenes":
+            yield from by_range(pairs, lambda label: label["height"], [24, 40, 64, 128, 1024], "px")
+        elif name == "poses":
+            yield from by_range(pairs, lambda label: abs(label["yaw_deg"]), [0, 30, 60, 100], "degrees of yaw")
+
+
+def peer(sets: Path) -> Rows:
+    """Its models are in `models`, beside the sets."""
+    for kind, names in (("accurate", scoring.MEASURES), ("fast", ("clips", "scenes", "tracks"))):
+        for name in names:
+            with tempfile.TemporaryDirectory() as index:
+                command = Path(__file__).with_name("peer.py"), sets.parent / "models", kind, sets / name / "media"
+                subprocess.run([sys.executable, *command, index], check=True, capture_output=True)
+                faces = scoring.faces_of(Path(index))
+            yield f"{kind} peer, {name}", scoring.MEASURES[name](scoring.labels_of(sets / name), faces)
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (accuracy, peer, ablation, steadiness, awkward, by_group)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("data", type=Path, help="the labelled sets; for `by_group`, the `raw` folder of jobs/train.py")
+    args = parser.parse_args()
+    cv2.setNumThreads(1)
+    show(tables[args.table](args.data))
+
+
+if __name__ == "__main__":
+    main()
