@@ -9,12 +9,12 @@ from pathlib import Path
 
 import cv2
 
-import faceparse
 from faceparse.measuring import scoring
 from faceparse.measuring.ablation import ablation
 from faceparse.measuring.groups import by_group, by_range
 from faceparse.measuring.markdown import show
 from faceparse.measuring.steadiness import awkward, steadiness
+from faceparse.run import job
 
 Rows = Iterator[tuple[str, scoring.Figures]]
 
@@ -23,7 +23,7 @@ def accuracy(sets: Path) -> Rows:
     """The whole job, with default settings."""
     for name, measure in scoring.MEASURES.items():
         with tempfile.TemporaryDirectory() as index:
-            faceparse.index(sets / name / "media", index)
+            job.index(sets / name / "media", index)
             labels, faces = scoring.labels_of(sets / name), scoring.faces_of(Path(index))
         yield name, measure(labels, faces)
         pairs, _ = scoring.match(labels, faces)

@@ -59,7 +59,7 @@ def detect(model: Path, image: np.ndarray, side: int = 640) -> list[tuple[float,
         for cell in np.flatnonzero(squared > MIN_SCORE**2):
             row, column = divmod(cell, small.shape[1] // stride)
             shift, size = out[6 + level][0, cell, :2], np.exp(out[6 + level][0, cell, 2:])
-            boxes.append((np.r_[shift + (column, row) - size / 2, size] * stride / scale).tolist())
+            boxes.append((np.r_[np.add(shift, (column, row)) - size / 2, size] * stride / scale).tolist())
             scores.append(float(squared[cell]) ** 0.5)
     return [(*boxes[i], scores[i]) for i in cv2.dnn.NMSBoxes(boxes, scores, 0, 0.3)]
 
@@ -132,8 +132,15 @@ def main() -> None:
         pa.Table.from_pylist([row for _, rows in results for row in rows]), args.index / "faces/part.parquet"
     )
     used = os.times()
-    print(json.dumps({"frames": sum(count for count, _ in results), "wall_s": round(time.perf_counter() - start, 2),
-                      "cpu_s": round(sum(used[:4]), 2)}))  # fmt: skip
+    print(
+        json.dumps(
+            {
+                "frames": sum(count for count, _ in results),
+                "wall_s": round(time.perf_counter() - start, 2),
+                "cpu_s": round(sum(used[:4]), 2),
+            }
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -31,9 +31,9 @@ def _without_trees(folder: Path) -> Path:
 
 
 def _faces(sets: Path, overrides: list[str], weights: Path = WEIGHTS) -> dict[str, list[Row]]:
-    parser, found = Parser(load_settings(None, overrides), weights=weights), {}
-    for name in _SETS:
-        found[name] = rows = []  # type: ignore[var-annotated]
+    parser = Parser(load_settings(None, overrides), weights=weights)
+    found: dict[str, list[Row]] = {name: [] for name in _SETS}
+    for name, rows in found.items():
         for path in sorted((sets / name / "media").iterdir()):
             with path.open("rb") as file:
                 faces = parser.still(read_still(file)).faces

@@ -30,7 +30,8 @@ def faces_of(index: Path) -> list[Row]:
 
 def match(labels: list[Row], faces: list[Row]) -> tuple[Pairs, list[Row]]:
     """Each label that counts with its face or None, and the faces in labelled frames that match no label."""
-    wanted, found = defaultdict(list), defaultdict(list)
+    wanted: dict[tuple[str, int], list[Row]] = defaultdict(list)
+    found: dict[tuple[str, int], list[Row]] = defaultdict(list)
     for label in labels:
         wanted[label["file"], label["frame"]] += [label] if label["x"] is not None else []
     for face in faces:

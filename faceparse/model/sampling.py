@@ -102,7 +102,7 @@ def _sample(
 @njit(cache=True, fastmath=True)
 def _even_contrast(luma: Bytes) -> None:
     """So that a dark face uses as many of the network's 256 levels as a bright one."""
-    total = squares = 0
+    total = squares = np.int64(0)
     for k in range(len(luma)):
         total += np.int64(luma[k])
         squares += np.int64(luma[k]) * np.int64(luma[k])

@@ -33,11 +33,12 @@ class LearnedProposer:
     def propose(self, picture: Picture, min_height: float, watch: Stopwatch) -> Floats:
         """(n, 5): a window and a logit."""
         scale = min(self._face_px / min_height, (_MOST_PIXELS / picture.width / picture.height) ** 0.5)
-        planes, found = None, []
+        planes: list[np.ndarray] = []
+        found = []
         while True:
             half = max(1, round(picture.width * scale / 2)), max(1, round(picture.height * scale / 2))
             sizes = (2 * half[0], 2 * half[1]), half, half
-            if planes is None:
+            if not planes:
                 planes = [picture.plane(index, *size) for index, size in enumerate(sizes)]
             else:
                 planes = [cv2.resize(*each, interpolation=cv2.INTER_AREA) for each in zip(planes, sizes, strict=True)]

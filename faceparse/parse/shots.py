@@ -50,8 +50,8 @@ def _thumbnail(luma: Bytes, columns: int) -> Floats:
     flat = cells.ravel()
     total = squares = 0.0
     for value in flat:
-        total += value
-        squares += value * value
+        total += float(value)
+        squares += float(value * value)
     mean = total / len(flat)
     gain = 1 / (np.sqrt(max(squares / len(flat) - mean**2, 0)) + 8 * 6)  # the 6 keeps noise in the dark from counting
     for k in range(len(flat)):
@@ -69,5 +69,5 @@ def _change(a: Floats, b: Floats, reach: int) -> float:
             for y in range(reach, _ROWS - reach):
                 for x in range(reach, _COLUMNS - reach):
                     total += abs(a[y, x] - b[y + down, x + across])
-            least = min(least, total / ((_ROWS - 2 * reach) * (_COLUMNS - 2 * reach)))
+            least = min(least, float(total) / ((_ROWS - 2 * reach) * (_COLUMNS - 2 * reach)))
     return least

@@ -161,7 +161,7 @@ class Tracker:
         for new, old in pair_after_gap(first_boxes, lost_boxes):
             if 0 < first_times[new] - self._tracks[lost[old]].time_s <= self._settings.tracking.gap_seconds:
                 numbers[new] = lost[old]
-        for new in np.flatnonzero(numbers < 0):
+        for new in np.flatnonzero(numbers < 0).tolist():
             numbers[new] = self._started
             self._tracks[self._started] = _Track(first_boxes[new], first_times[new])
             self._unconfirmed.add(self._started)

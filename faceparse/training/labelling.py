@@ -138,7 +138,7 @@ def fit_face(teachers: Teachers, image: np.ndarray, box: np.ndarray) -> Fit:
     tilt = tilt_of(rotation)
     tilt -= np.clip(tilt, -0.35, 0.35)  # 3DDFA knows heads that lean this far, and loses more by being turned
     crops = (centre, side * 1.45), ((centre + start) / 2, (side * 1.6 + 0.79 * (width + height)) / 2)
-    tries = [teachers.head(image, *crop, tilt, mirrored) for crop in crops for mirrored in (False, True)]
+    tries = [teachers.head(image, at, size, tilt, mirrored) for at, size in crops for mirrored in (False, True)]
     all_points, rotations = (np.array(values) for values in zip(*tries, strict=True))
     points = all_points.mean(0)
     u, _, v = np.linalg.svd(rotations.mean(0))
