@@ -9,7 +9,7 @@ import numpy as np
 from faceparse.library import LiveParser, parse_image
 from faceparse.measuring.scoring import BOX, Figures, Row, labels_of, match, recall
 
-_FRAMES, _NOISE = 4000, 3.0
+_FRAMES, _RESTING, _NOISE = 4000, 200, 3.0
 
 
 def _portraits(sets: Path, step: int) -> Iterator[tuple[Row, np.ndarray]]:
@@ -17,18 +17,31 @@ def _portraits(sets: Path, step: int) -> Iterator[tuple[Row, np.ndarray]]:
         yield label, np.asarray(cv2.imread(str(sets / "landmarks/media" / label["file"]), cv2.IMREAD_COLOR_RGB))
 
 
+def _footage(rgb: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """The portrait at rest, then swaying, nearing and tilting, then at rest again, under noise that never repeats."""
+    height, width = rgb.shape[:2]
+    noise = random.normal(0, _NOISE, (height + 256, width + 256, 1)).round().astype(np.int16)
+    for number in range(_FRAMES):
+        moving = _RESTING <= number < _FRAMES - _RESTING
+        waves = np.sin(2 * np.pi * (number - _RESTING) / np.array([90, 150, 240, 400])) * moving
+        matrix = cv2.getRotationMatrix2D((width / 2, height / 2), 15 * waves[0], 1 + 0.2 * waves[1])
+        matrix[:, 2] += 20 * waves[2:]
+        top, left = random.integers(256, size=2)
+        frame = cv2.warpAffine(rgb, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+        yield (frame + noise[top : top + height, left : left + width]).clip(0, 255).astype(np.uint8)
+
+
 def steadiness(sets: Path) -> Iterator[tuple[str, Figures]]:
-    """Portraits held for 4,000 frames under changing noise. Distances are in percent of the outer eye corners'."""
+    """Movement between frames at rest, and between the two rests, in percent of the outer eye corners' distance."""
     random, rows = np.random.default_rng(0), []
-    for label, rgb in _portraits(sets, 90):
-        noisy = [(rgb + random.normal(0, _NOISE, (*rgb.shape[:2], 1))).clip(0, 255).astype(np.uint8) for _ in range(23)]
-        parser, centre = LiveParser(), label["x"] + label["width"] / 2
-        frames = (parser.push(noisy[number % len(noisy)], number / 25).faces for number in range(_FRAMES))
-        faces = [min(faces, key=lambda face: abs(face.x + face.width / 2 - centre)) for faces in frames]
+    for _, rgb in _portraits(sets, 90):
+        parser = LiveParser()
+        results = (parser.push(frame, number / 25) for number, frame in enumerate(_footage(rgb, random)))
+        faces = [max(result.faces, key=lambda face: face.height) for result in results]
         points = np.array([face.landmarks for face in faces], float)
         points *= 100 / np.linalg.norm(points[0, 36] - points[0, 45])
-        jitter = np.linalg.norm(np.diff(points, axis=0), axis=2).mean()
-        drift = np.linalg.norm(points[-230:].mean(0) - points[23:253].mean(0), axis=1).mean()
+        jitter = np.linalg.norm(np.diff(points[:_RESTING], axis=0), axis=2).mean()
+        drift = np.linalg.norm(points[-_RESTING:].mean(0) - points[:_RESTING].mean(0), axis=1).mean()
         rows.append((jitter, drift, len({face.track_id for face in faces})))
     for name, values in (("mean", np.mean(rows, 0)), ("worst", np.max(rows, 0))):
         yield name, dict(zip(("jitter", "drift", "tracks"), values.tolist(), strict=True))

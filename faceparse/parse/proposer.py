@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numba import njit
 
@@ -33,16 +32,13 @@ class LearnedProposer:
     def propose(self, picture: Picture, min_height: float, watch: Stopwatch) -> Floats:
         """(n, 5): a window and a logit."""
         scale = min(self._face_px / min_height, (_MOST_PIXELS / picture.width / picture.height) ** 0.5)
-        planes: list[np.ndarray] = []
-        found = []
+        found, source = [], picture
         while True:
             half = max(1, round(picture.width * scale / 2)), max(1, round(picture.height * scale / 2))
             sizes = (2 * half[0], 2 * half[1]), half, half
-            if not planes:
-                planes = [picture.plane(index, *size) for index, size in enumerate(sizes)]
-            else:
-                planes = [cv2.resize(*each, interpolation=cv2.INTER_AREA) for each in zip(planes, sizes, strict=True)]
-            (features,) = self._network.run(None, {"blocks": scene(*planes)})
+            luma, cb, cr = (source.plane(index, *size) for index, size in enumerate(sizes))
+            source = Picture((luma, cb, cr), (2 * half[0], half[0], half[0]), *sizes[0])
+            (features,) = self._network.run(None, {"blocks": scene(luma, cb, cr)})
             stretch = picture.width / sizes[0][0], picture.height / sizes[0][1]
             found.append(_windows(features[0], self._head, self._least_logit, *stretch))
             if min(sizes[0]) <= _LARGEST_SIDE_PX:

@@ -113,9 +113,13 @@ def test_frames_are_held_back_no_longer_than_two_passes():
         assert held <= 2 * PARSER.settings.proposer.every_frames + 3
 
 
-def test_a_still_face_neither_jitters_nor_drifts():
-    random, rgb = np.random.default_rng(0), scene(face_height=100)
-    noisy = [(rgb + random.normal(0, 3, rgb.shape)).clip(0, 255).astype(np.uint8) for _ in range(7)]
-    points = np.array([frame.faces["landmarks"][0] for frame in follow(noisy[k % 7] for k in range(420))])
-    assert np.linalg.norm(np.diff(points, axis=0), axis=1).mean() < 0.35
-    assert np.linalg.norm(points[-70:].mean(0) - points[7:77].mean(0), axis=0).mean() < 0.1
+def test_a_face_at_rest_does_not_jitter_and_moving_leaves_no_drift():
+    random, rest = np.random.default_rng(0), [next(drifting(1))] * 30
+    there = list(drifting(150))
+    frames = (
+        (rgb + random.normal(0, 3, (240, 320, 1))).clip(0, 255).astype(np.uint8)
+        for rgb in rest + there + there[::-1] + rest
+    )
+    points = np.array([frame.faces["landmarks"][0] for frame in follow(frames)])
+    assert np.linalg.norm(np.diff(points[:30], axis=0), axis=1).mean() < 0.35
+    assert np.linalg.norm(points[-30:].mean(0) - points[:30].mean(0), axis=0).mean() < 0.6
