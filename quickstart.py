@@ -45,7 +45,7 @@ def main() -> None:
         sys.exit(__doc__)
     else:
         install(".")
-        print("Indexing samples/. The first run also compiles the kernels.", flush=True)
+        print("Indexing samples/. A first run compiles the kernels, which shows in its timings.", flush=True)
         run("faceparse", "index", "samples", "--output", "sample-index", "--overwrite")
         run("faceparse", "status", "sample-index")
         print(f"\nFor your own files: {PYTHON.with_name('faceparse')} index FOLDER --output INDEX")

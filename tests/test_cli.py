@@ -51,3 +51,9 @@ def test_what_cannot_start_says_why_in_one_line(faceparse, tmp_path, arguments, 
     done = faceparse(*arguments, cwd=tmp_path)
     assert done.returncode == 2 and cause in done.stderr and done.stderr.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("address", "cause"), [("127.0.0.1:9", "refused"), ("head", "HOST:PORT")])
+def test_a_wrong_address_is_named_at_once(faceparse, tmp_path, address, cause):
+    done = faceparse("index", SAMPLES, "-o", tmp_path, "--address", address)
+    assert done.returncode == 2 and cause in done.stderr and done.stderr.count("\n") == 1

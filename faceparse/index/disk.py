@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -89,6 +89,12 @@ class Disk:
         path = Path(path_of(target))
         path.parent.mkdir(exist_ok=True)
         Path(path_of(location)).replace(path)
+        with suppress(OSError):  # so that moves outlast a power cut in their order; not every system can sync a folder
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
     def delete(self, locations: Sequence[str]) -> None:
         for location in locations:

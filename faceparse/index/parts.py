@@ -93,7 +93,7 @@ def _file_row(shards: list[Result], duration_s: float | None) -> dict[str, Any]:
         "faces": sum(shard.faces for shard in kept),
         "size_bytes": max(first.item.size, 0),
         "stamp": first.item.stamp,
-        "retry": any(shard.retry for shard in shards),
+        "retry": any(shard.retry for shard in shards[: len(kept) + 1]),
     }
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from faceparse.errors import FaceparseError
 from faceparse.index.pieces import PieceWriter, Recorder, writing_piece
 from faceparse.index.result import Result
 from faceparse.index.storage import is_remote, stat, store_for
@@ -17,6 +18,7 @@ from faceparse.media.probe import HEAD_BYTES, probe, sniff
 from faceparse.media.spans import plan_spans
 from faceparse.media.stills import read_still
 from faceparse.media.video import Span, VideoReader
+from faceparse.parse.fingerprint import fingerprint
 from faceparse.parse.parser import Parser
 from faceparse.run.units import Batch, Beat, Context, Merge, Outcome, Shard, Unit, cost_s
 
@@ -85,6 +87,8 @@ class Engine:
 
     def __init__(self, context: Context) -> None:
         self._context, self._settings = context, context.settings
+        if not context.model_bytes and fingerprint(context.settings) != context.fingerprint:
+            raise FaceparseError("a worker has other weights than the driver: install the same faceparse on every node")
         self._parser = Parser(context.settings, context.model_bytes)
 
     def run(self, unit: Unit, pulse: Pulse, videos: bool = True) -> Outcome:

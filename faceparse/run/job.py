@@ -46,7 +46,7 @@ def index(
     identity = Identity(settings.deciding_rows(), fingerprint(settings), version("faceparse"))
     layout = Layout(locate(output))
     found = Inputs([inputs] if isinstance(inputs, str | os.PathLike) else inputs, layout)
-    context = Context(settings, model_file(settings), layout, identity.key, f"token-{new_id()}")
+    context = Context(settings, model_file(settings), layout, identity.fingerprint, identity.key, f"token-{new_id()}")
     address = address or os.environ.get("RAY_ADDRESS")
     summary, listing = Summary(layout.root), Listing(found)
 

@@ -35,6 +35,7 @@ class Plan:
         self._shards: dict[Item, dict[int, Result]] = defaultdict(dict)  # of files under way
         for result in leftovers:
             self._shards[result.item][result.shard] = result
+        self._lost_at: dict[Item, int] = {}
         self._finished: list[list[Result]] = []
         self._rows = 0
         self._started = self._merged = time.monotonic()
@@ -74,6 +75,10 @@ class Plan:
         self._finished, self._rows, self._merged = [], 0, time.monotonic()
 
     def take(self, workers: int) -> Unit | None:
+        while self._units and isinstance(shard := self._units[0], Shard) and self._is_moot(shard):
+            self._units.popleft()
+            self._out += 1
+            self._give_up(shard, "an earlier shard was lost")
         if self._part_due():
             self._seal()
         if not self._units and not self._items:
@@ -81,6 +86,10 @@ class Plan:
         unit = self._units.popleft() if self._units else self._batch(workers)
         self._out += not isinstance(unit, Merge)
         return unit
+
+    def _is_moot(self, shard: Shard) -> bool:
+        """Frames after a lost shard cannot be numbered, and a file that hung one worker may hang them all."""
+        return shard.number > self._lost_at.get(shard.item, shard.of)
 
     def _batch(self, workers: int) -> Batch:
         target = min(max(self._items_s / (3 * workers), BATCH_S[0]), BATCH_S[1])
@@ -105,6 +114,8 @@ class Plan:
             self.cost_s -= cost_s(item) - sum(shard.cost_s for shard in missing)
         for result in outcome.results:
             self._summary.frames += result.count
+            if result.lost:
+                self._lost_at[result.item] = min(result.shard, self._lost_at.get(result.item, result.shard))
             if result.shards == 1:  # whatever an earlier job left of this file is moot
                 self._shards.pop(result.item, None)
             self._shards[result.item][result.shard] = result
@@ -114,6 +125,7 @@ class Plan:
 
     def _finish(self, item: Item) -> None:
         shards = [result for _, result in sorted(self._shards.pop(item).items())]
+        self._lost_at.pop(item, None)
         self._summary.count(shards)
         self._finished.append(shards)
         self._rows += sum(shard.count + shard.faces for shard in shards)
@@ -140,7 +152,8 @@ class Plan:
         elif isinstance(unit, Merge):
             raise FaceparseError(f"cannot write a part of the index: {why}")
         else:
-            result = (
-                Result(unit.items[0]) if isinstance(unit, Batch) else Result(unit.item, "video", unit.number, unit.of)
-            )
-            self.complete(unit, Outcome([result.failed(why, retry=True)]))
+            self._give_up(unit, why)
+
+    def _give_up(self, unit: Batch | Shard, why: str) -> None:
+        result = Result(unit.items[0]) if isinstance(unit, Batch) else Result(unit.item, "video", unit.number, unit.of)
+        self.complete(unit, Outcome([result.failed(why, retry=True)]))

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from faceparse.errors import FaceparseError
+from faceparse.index.store import cause
 
 _LOCAL_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray binds the routable address
@@ -26,6 +28,7 @@ _LOCAL_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
 }
 _OBJECT_STORE_BYTES = 256 << 20  # pixels and rows never pass through it
+_CONNECT_S = 20
 _NO_PORT, _DISCARD_PORT = -1, 9
 
 
@@ -64,6 +67,23 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """Ctrl-C takes effect at the block's end: a half-started Ray crashes the interpreter on its way out."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if held:
+        signal.raise_signal(signal.SIGINT)
+
+
+@contextmanager
 def _initialised(what: str, **options: Any) -> Iterator[None]:
     import ray
 
@@ -86,6 +106,13 @@ def cluster(address: str) -> Iterator[None]:
         raise FaceparseError(
             f"--address {address}: give auto or the head's HOST:PORT from a node of the cluster, or use ray job submit"
         )
+    if address != "auto":  # Ray would go on trying for many minutes
+        host, _, port = address.rpartition(":")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
+        except (OSError, ValueError, OverflowError) as error:
+            why = cause(error) if isinstance(error, OSError) else "write it as HOST:PORT"
+            raise FaceparseError(f"cannot connect to Ray at {address}: {why}") from error
     with _initialised(f"connect to Ray at {address}", address=address):
         yield
 
@@ -98,7 +125,7 @@ def local(workers: int | None, most_useful: int) -> Iterator[None]:
 
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-        with _bare_ray():
+        with _interrupt_held(), _bare_ray():
             stack.enter_context(
                 _initialised(
                     "start Ray",

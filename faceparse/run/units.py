@@ -33,7 +33,8 @@ class Context:
     settings: Settings
     model_bytes: bytes | None
     layout: Layout
-    key: str  # names the settings and weights
+    fingerprint: str
+    key: str  # names the settings, the weights and the release
     token: str  # a file under _work, which a worker sees only if it shares the index with the driver
 
 

@@ -137,9 +137,11 @@ def test_other_settings_or_weights_are_refused(inline, mixed, tmp_path, monkeypa
         inline(mixed, tmp_path, shard_seconds=2)
     inline(mixed, tmp_path, overrides=["stall_seconds=5"])
     monkeypatch.setattr(job, "fingerprint", lambda settings: "retrained")
-    with pytest.raises(FaceparseError, match="other weights"):
+    with pytest.raises(FaceparseError, match="made with other weights"):
         inline(mixed, tmp_path)
     assert rows(tmp_path) == before
+    with pytest.raises(FaceparseError, match="a worker has other weights"):
+        inline(mixed, tmp_path / "new")
 
 
 def test_overwrite_deletes_only_our_files_and_only_if_the_job_can_start(inline, mixed, tmp_path):

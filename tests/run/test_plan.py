@@ -46,3 +46,15 @@ def test_batches_shrink_towards_the_end():
     batches = list(iter(lambda: plan.take(2), None))
     assert all(isinstance(batch, Batch) for batch in batches) and len(batches) < 60
     assert batches[0].cost_s > 2 and max(batch.cost_s for batch in batches[-3:]) <= BATCH_S[0]
+
+
+def test_the_shards_after_a_lost_one_are_not_tried():
+    plan, item = Plan(Summary("")), Item("v.mp4", 1, "")
+    plan.add([item])
+    plan.listed = True
+    plan.complete(plan.take(1), Outcome(splits=[[Shard(item, b"", number, 50, 1) for number in range(50)]]))
+    tried = []
+    while isinstance(unit := plan.take(1), Shard):
+        tried.append(unit.number)
+        plan.lose(unit, True, "hung")
+    assert tried == [0, 0] and verdict(unit.files[0]) == ("failed", "hung") and plan.empty

@@ -83,3 +83,17 @@ def test_a_worker_has_one_busy_thread(tmp_path):
             driver.terminate()
     busy = [after[thread] - before.get(thread, 0) for thread in after]
     assert max(busy) > 0.85 * sum(busy)
+
+
+def test_the_library_call_can_be_repeated_and_uses_a_ray_that_is_there(hooked, tmp_path):
+    code = """
+import os, ray, faceparse
+from faceparse.run import session
+before = dict(os.environ)
+assert faceparse.index("a.png", "first").files == {"ok": 1} and not ray.is_initialized()
+assert not {"RAY_AUTH_TOKEN", "OMP_NUM_THREADS"} & (os.environ.keys() - before.keys())
+with session.local(1, 1):
+    assert faceparse.index("a.png", "second").files == {"ok": 1} and ray.is_initialized()
+"""
+    photo(tmp_path / "a.png")
+    subprocess.run([sys.executable, "-c", code], env=hooked.environment, cwd=tmp_path, check=True, timeout=300)
