@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 
 import cv2
 
+from faceparse.measuring.markdown import show
 from faceparse.model.hog_appearance import HogAppearance
 from faceparse.model.learned import LearnedAppearance
 from faceparse.model.weights import WEIGHTS
@@ -20,7 +20,8 @@ from faceparse.settings import load_settings
 
 Rows = Iterator[tuple[str, dict[str, float]]]
 VARIANTS = {
-    "no rescue": ["search.occlusion_rescue=false", "tracking.slack=0"],
+    "no rescue": ["search.occlusion_rescue=false"],
+    "slack 0.25": ["tracking.slack=0.25"],
     "no tracking": ["tracking.enabled=false"],
 }
 
@@ -59,14 +60,6 @@ def occlusion(raw: Path, model: Path) -> Rows:
     empty = list(covers.empty_trials(appearance, photos(raw, covers.EMPTY_PHOTOS, mixture)))
     yield from covers.compare(faces, empty, mixture.theta.tolist())
     yield from covers.flagged(faces)
-
-
-def show(rows: Rows) -> None:
-    for columns, table in groupby(rows, key=lambda row: list(row[1])):
-        print("\n| |", " | ".join(columns), "|\n|" + "---|" * (len(columns) + 1))
-        for name, figures in table:
-            cells = (str(value) if isinstance(value, int) else f"{value:.3g}" for value in figures.values())
-            print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:

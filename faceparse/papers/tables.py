@@ -9,8 +9,9 @@ from time import process_time
 import numpy as np
 
 from faceparse.faces import Faces
+from faceparse.measuring.scoring import BOX, Row, detection
 from faceparse.model.appearance import Appearance
-from faceparse.papers.footage import FOOTAGE, Footage, Shown, Tally, files
+from faceparse.papers.footage import FOOTAGE, Footage, Shown, files
 from faceparse.parse.finder import Finder, Parsed, Proposer
 from faceparse.parse.parser import Parser
 from faceparse.parse.search import Search
@@ -21,11 +22,12 @@ from faceparse.stopwatch import TIMED_STAGES, Stopwatch
 _ALL_OFF = {"restrict_levels": False, "restrict_regions": False, "restrict_poses": False}
 
 
-class Measure(Tally):
+class Measure:
     """Accuracy, and time by stage."""
 
     def __init__(self) -> None:
-        super().__init__()
+        self._labels: list[Row] = []
+        self._faces: list[Row] = []
         self._cpu_s, self._frames, self._stages = 0.0, 0, np.zeros(len(TIMED_STAGES))
 
     @contextmanager
@@ -34,17 +36,18 @@ class Measure(Tally):
         yield
         self._cpu_s += process_time() - start
 
-    def frame(self, labels: np.ndarray | None, faces: Faces, watch: Stopwatch) -> None:
+    def frame(self, labels: list[Row], faces: Faces, watch: Stopwatch) -> None:
         self._frames += 1
         self._stages += watch.ms
-        if labels is not None:
-            self.add(labels, faces["box"])
+        self._labels += labels
+        self._faces += [label | dict(zip(BOX, box, strict=True)) for label in labels[:1] for box in faces["box"]]
 
     def figures(self) -> dict[str, float]:
         """The stopwatch reads the wall clock, so it only says how the CPU time divides."""
         total = 1e3 * self._cpu_s / self._frames
         stages = dict(zip(TIMED_STAGES, total * self._stages / self._stages.sum(), strict=True))
-        return {"faces": self.wanted, "precision": self.precision, "recall": self.recall, **stages, "total": total}
+        counted = sum(bool(label["counts"]) for label in self._labels)
+        return {"faces": counted, **detection(self._labels, self._faces), **stages, "total": total}
 
 
 def whole_pipeline(settings: ParseSettings, sets: Path, footage: Footage) -> dict[str, float]:
@@ -56,7 +59,7 @@ def whole_pipeline(settings: ParseSettings, sets: Path, footage: Footage) -> dic
         parsed: list[Parsed] = []
         labelled = []
         for picture, time_s, labels in frames:
-            if tracker or labels is not None:
+            if tracker or labels:
                 labelled.append(labels)
                 with measure.timing():
                     parsed += tracker.push(picture, time_s) if tracker else [parser.still(picture)]
@@ -82,7 +85,7 @@ def single_steps(
     finder, steps = Finder(settings, appearance(settings), proposer), []
     for frames in files(sets, FOOTAGE["one face"]):
         for before, (picture, _, labels) in itertools.pairwise(frames):
-            if labels is not None and len(previous := finder.find(before.picture, Stopwatch())):
+            if labels and len(previous := finder.find(before.picture, Stopwatch())):
                 least = settings.faces.min_height(picture.width, picture.height)
                 steps.append((picture, labels, proposer.propose(picture, least, Stopwatch())[:, :4], previous))
 

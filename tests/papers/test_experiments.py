@@ -9,7 +9,6 @@ from faceparse.model.pyramid import scale_factor
 from faceparse.model.trees import SIZES
 from faceparse.papers.calibration import Sighting, calibrate
 from faceparse.papers.covers import Outcomes, Trial, plain
-from faceparse.papers.footage import Tally
 
 
 def sightings(trees):
@@ -53,10 +52,3 @@ def test_tuning_finds_the_rule_that_separates_weak_faces_from_clutter():
     assert outcomes.errors(plain(-0.9)) == (1, 2)
     assert outcomes.errors(outcomes.best_rule(-0.65)) == (1, 0)
     assert outcomes.best_plain(-0.65) == plain(-0.65)
-
-
-def test_a_face_that_does_not_count_is_neither_missed_nor_false():
-    tally = Tally()
-    labels = np.array([[0, 0, 90, 90, 1], [200, 0, 90, 90, 1], [400, 0, 30, 30, 0], [500, 0, 30, 30, 0]])
-    tally.add(labels, np.array([[5, 5, 90, 90], [400, 0, 30, 30], [0, 300, 90, 90]]))
-    assert (tally.precision, tally.recall) == (50, 50)
