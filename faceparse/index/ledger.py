@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from faceparse.errors import FaceparseError
+from faceparse.faces import FACE
 from faceparse.index.layout import EMPTY_PART, METADATA, PART, Layout, new_id
 from faceparse.index.lock import locked
 from faceparse.index.parts import parquet_writer
@@ -47,7 +48,8 @@ class Identity(NamedTuple):
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(json.dumps(self, sort_keys=True).encode()).hexdigest()
+        """What a piece must have been made with, to be taken up."""
+        return hashlib.sha256(json.dumps([self, FACE.descr], sort_keys=True).encode()).hexdigest()
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def nodes(hooked, s3, tmp_path_factory):
 
 def test_a_submitted_job_takes_up_a_new_node_and_outlives_a_killed_one(nodes, hooked, inline, mixed, s3, tmp_path):
     nodes.order("add")
-    hooked.faults({"long.mp4#0": "pause-once", "long.mp4#1": "pause"})
+    hooked.faults({"long.mp4#0": "hang-once", "long.mp4#1": "pause"})
     job = [sys.executable, ROOT / "jobs/index.py", upload(mixed, f"{s3}/in"), "--output", f"{s3}/index"]
     submit = [sys.executable, "-m", "ray.scripts.scripts", "job", "submit", "--address", nodes.dashboard, "--"]
     command = [*submit, *job, "--set", "shard_seconds=1"]
