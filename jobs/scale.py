@@ -72,7 +72,9 @@ def measure(source: Path, *options: str) -> Figures:
 
 def video(folder: Path) -> Iterator[Figures]:
     for minutes in (6, 60):
-        yield {"minutes": minutes} | measure(write_video(folder / f"{minutes}.mp4", (1920, 1080), 50, 60 * minutes))
+        path = write_video(folder / f"{minutes}.mp4", (1920, 1080), 50, 60 * minutes)
+        yield {"minutes": minutes} | measure(path)
+    yield {"minutes": minutes, "workers": 1} | measure(path, "--workers", "1", "--overwrite")
 
 
 def stills(folder: Path) -> Iterator[Figures]:

@@ -92,7 +92,7 @@ class Scheduler:
         self._actors: list[_Slot] = []
         self._loading: dict[Any, _Slot] = {}  # by the reference that `load` returns
         self._cpus, self._counted_at = 0, -math.inf
-        self._failed_starts = 0
+        self._failed_starts = self._most_cpus = 0
 
     @property
     def running(self) -> list[Beat]:
@@ -106,6 +106,7 @@ class Scheduler:
         """Hand out work, and wait a moment for news."""
         if time.monotonic() - self._counted_at > 2 and (self._elastic or not self._cpus):
             self._cpus, self._counted_at = int(ray.cluster_resources().get("CPU", 0)), time.monotonic()
+            self._most_cpus = max(self._most_cpus, self._cpus)
         room = int(min(2 * self._cpus + 4 if self._elastic else self._cpus, self._most))
         if self._plan.has_video:
             self._staff(room)
@@ -200,7 +201,7 @@ class Scheduler:
             else:
                 self._plan.put_back(call.unit)
         self._failed_starts += not begun
-        if self._failed_starts > FAILED_STARTS + 2 * self._cpus:
+        if self._failed_starts > FAILED_STARTS + 2 * self._most_cpus:
             raise FaceparseError("the workers keep dying before they begin: check their memory, and Ray's logs")
 
     def _dismiss(self, slot: _Slot) -> list[_Call]:
