@@ -19,6 +19,7 @@ NO_FACES = no_faces(0, "detect")
 _CLAIM = 0.5  # a track claims a window with this share of the smaller one in common
 _LOGITS = -2.0, 2.5  # the proposer's word counts within these limits, and at the lower where it has none
 _SECOND_CHANCE = 2.0  # a first fit this far below theta 2 is still worth a second
+_AGREEMENT = 0.015  # two fits this close, in sides, are both sound, and their mean is better than either
 
 
 class Parsed(NamedTuple):
@@ -70,6 +71,11 @@ class Finder:
         faces = self._search.detect(picture, windows, watch, floor - self._weight * _LOGITS[1])
         faces["prior"] = priors
         kept, _ = review(faces, faces.copy(), self._search.theta, floor, SIZE_MARGIN**2 * least)
-        faces = self.follow(picture, faces[:kept], watch)
-        faces["stage"] = STAGES.index("detect")
+        first = faces[:kept]
+        first["track"] = range(kept)
+        faces = self.follow(picture, first, watch)
+        change = first["landmarks"][faces["track"]] - faces["landmarks"]
+        agree = np.abs(change).mean((1, 2)) < _AGREEMENT * faces["window"][:, 2]
+        faces["landmarks"] += change * (agree / np.float32(2))[:, None, None]
+        faces["stage"], faces["track"] = STAGES.index("detect"), -1
         return faces
