@@ -43,3 +43,8 @@ FACE = np.dtype(
 Faces = NDArray[np.void]
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
+
+
+def joined(a: Faces, b: Faces) -> Faces:
+    """As `np.concatenate`, which takes far longer to compare the fields than to copy them."""
+    return np.frombuffer(bytearray(a.tobytes() + b.tobytes()), FACE)

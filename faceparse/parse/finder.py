@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from faceparse.boxes import overlapping
-from faceparse.faces import STAGES, Faces, Floats
+from faceparse.faces import STAGES, Faces, Floats, joined
 from faceparse.model.appearance import Appearance
 from faceparse.parse.following import SIZE_MARGIN, Follower, review
 from faceparse.parse.proposer import squares
@@ -18,7 +18,9 @@ from faceparse.stopwatch import SUPPRESS, Stopwatch
 NO_FACES = no_faces(0, "detect")
 _CLAIM = 0.5  # a track claims a window with this share of the smaller one in common
 _LOGITS = -2.0, 2.5  # the proposer's word counts within these limits, and at the lower where it has none
-_SECOND_CHANCE = 2.0  # a first fit this far below theta 2 is still worth a second
+# A face is fitted a second time if its score is this near the thresholds, if it lies further than this from where it
+# was proposed, in sides, or if its side is long enough for better landmarks to show.
+_DOUBT, _NEAR, _DETAILED_PX = 2.0, 0.12, 64
 _AGREEMENT = 0.015  # two fits this close, in sides, are both sound, and their mean is better than either
 
 
@@ -64,15 +66,21 @@ class Finder:
         return faces
 
     def _detect(self, picture: Picture, windows: Floats, priors: Floats, least: float, watch: Stopwatch) -> Faces:
-        """The network is most exact on a face that is centred and upright, so it fits again in its own window."""
         if self.settings.search.parts == "hog":
             return self._search.detect(picture, windows, watch)
-        floor = float(self._search.theta[1]) - _SECOND_CHANCE
-        faces = self._search.detect(picture, windows, watch, floor - self._weight * _LOGITS[1])
+        sure, floor = self._search.theta[:2].tolist()
+        faces = self._search.detect(picture, windows, watch, floor - _DOUBT - self._weight * _LOGITS[1])
         faces["prior"] = priors
-        kept, _ = review(faces, faces.copy(), self._search.theta, floor, SIZE_MARGIN**2 * least)
-        first = faces[:kept]
-        first["track"] = range(kept)
+        moved = np.abs(faces["window"] - windows)[:, :3].max(1) > _NEAR * windows[:, 2]
+        final = ~moved & (faces["score"] + priors >= sure + _DOUBT) & (windows[:, 2] < _DETAILED_PX)
+        faces["track"] = np.where(final, -1, 0)
+        kept, _ = review(faces, faces.copy(), self._search.theta, floor - _DOUBT, SIZE_MARGIN**2 * least)
+        faces = faces[:kept]
+        return joined(faces[faces["track"] < 0], self._fitted_again(picture, faces[faces["track"] == 0], watch))
+
+    def _fitted_again(self, picture: Picture, first: Faces, watch: Stopwatch) -> Faces:
+        """The network is most exact on a face that is centred and upright, as the first fit's window has it."""
+        first["track"] = range(len(first))
         faces = self.follow(picture, first, watch)
         change = first["landmarks"][faces["track"]] - faces["landmarks"]
         agree = np.abs(change).mean((1, 2)) < _AGREEMENT * faces["window"][:, 2]

@@ -11,7 +11,7 @@ from faceparse.picture import Picture
 from faceparse.stopwatch import Stopwatch
 
 SIZE_MARGIN = 0.85  # a face at the least height may be measured this much smaller, and twice over while followed
-_STEADY, _STEADY_DEG = 0.04, 4.0  # a window that changes less than this, in sides and degrees, stays as it was
+_STEADY, _STEADY_DEG = 0.025, 2.5  # a window that changes less than this, in sides and degrees, stays as it was
 _JUMP = 0.16  # a face that moves further than this, in sides, is fitted again where it landed
 
 
