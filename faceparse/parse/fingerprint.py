@@ -29,6 +29,8 @@ def fingerprint(settings: ParseSettings) -> str:
 
         read_model(content)
         digest.update(content)
+        for path in sorted(WEIGHTS.with_name("calibration").glob("*.npz")):
+            digest.update(path.read_bytes())
     if "learned" in (settings.search.parts, settings.proposer.kind):
         for name in FILES:
             digest.update((WEIGHTS / name).read_bytes())

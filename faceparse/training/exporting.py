@@ -50,7 +50,7 @@ def export(net: PartsNet | ProposerNet, examples: list[Tensor], target: Path) ->
             reduce_range=True,  # 7-bit weights, which x86 without VNNI multiplies without saturating
             extra_options={"CalibMovingAverage": True},  # the mean of the batches' ranges, not the rare extreme
         )
-    onnx.save(_taking_bytes(onnx.load(target)), target)
+    onnx.save(_doubling_by_copies(_taking_bytes(onnx.load(target))), target)
 
 
 def _taking_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -60,4 +60,28 @@ def _taking_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
     first.op_type = "Identity"
     del first.input[1:], graph.value_info[:]
     graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    return model
+
+
+def _doubling_by_copies(model: onnx.ModelProto) -> onnx.ModelProto:
+    """onnxruntime resizes 8-bit maps a byte at a time. With channels last, two concatenations give the same bytes."""
+    nodes, make = [], onnx.helper.make_node
+    for node in model.graph.node:
+        if node.op_type != "Resize":
+            nodes.append(node)
+            continue
+        name = node.output[0]
+        addend = next(other.input[0] for other in model.graph.node if name in other.input)
+        small, wide, tall, like, shape, large = (f"{name}/{step}" for step in range(6))
+        nodes += [
+            make("Transpose", [node.input[0]], [small], perm=(0, 2, 3, 1)),
+            make("Concat", [small, small], [wide], axis=3),
+            make("Concat", [wide, wide], [tall], axis=2),
+            make("Transpose", [addend], [like], perm=(0, 2, 3, 1)),
+            make("Shape", [like], [shape]),
+            make("Reshape", [tall, shape], [large]),
+            make("Transpose", [large], [name], perm=(0, 3, 1, 2)),
+        ]
+    graph = model.graph
+    graph.CopyFrom(onnx.helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
     return model

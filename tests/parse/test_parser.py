@@ -73,7 +73,7 @@ def test_a_covered_mouth_is_hidden_and_the_eyes_are_not():
     rgb = scene(face_height=140)
     (bare,) = faces_in(rgb)
     x, y, width, height = cv2.boundingRect(bare["landmarks"][:, 48:].T.copy())
-    rgb[y - 6 : y + height + 8, x - 10 : x + width + 10] = 40, 90, 160
+    rgb[y - 2 : y + height + 3, x - 3 : x + width + 3] = 40, 90, 160
     (covered,) = faces_in(rgb)
     assert not hidden(bare) & {"left_lips", "right_lips"}
     assert hidden(covered) - hidden(bare) == {"left_lips", "right_lips"}
