@@ -12,7 +12,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="folder for photos, labels and checkpoints; holds `teachers`")
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    parser.add_argument("--minutes", nargs=2, type=float, default=(7, 7), metavar=("PROPOSER", "PARTS"))
+    parser.add_argument("--minutes", nargs=2, type=float, default=(8, 7), metavar=("PROPOSER", "PARTS"))
     parser.add_argument("--weights", type=Path, default=WEIGHTS, help="where the result goes")
     args = parser.parse_args()
     raw, labels, packed, checkpoints = (args.work / name for name in ("raw", "labels", "packed", "checkpoints"))

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numba import njit
 
-from faceparse.faces import Floats
+from faceparse.faces import Bytes, Floats
 from faceparse.model.network import session
 from faceparse.model.sampling import scene
 from faceparse.model.shapes import PROPOSED_SIDE_PX, SIDE_PER_HEIGHT, STRIDE_PX
@@ -19,6 +20,7 @@ _LEVEL_STEP = 4.5
 _MOST_PIXELS = 16e6  # in the network's input, which bounds its memory; only settings far below the defaults reach it
 _SMALLEST_SHARE = 0.78  # of the least height: a rough window may be this much smaller than its face
 _OVERLAP = 0.6
+_DARK, _MOST_GAIN = 60, 3  # a picture with a lower mean luma is brightened towards it
 
 
 class LearnedProposer:
@@ -38,7 +40,7 @@ class LearnedProposer:
             sizes = (2 * half[0], 2 * half[1]), half, half
             luma, cb, cr = (source.plane(index, *size) for index, size in enumerate(sizes))
             source = Picture((luma, cb, cr), (2 * half[0], half[0], half[0]), *sizes[0])
-            (features,) = self._network.run(None, {"blocks": scene(luma, cb, cr)})
+            (features,) = self._network.run(None, {"blocks": scene(*_brightened(luma, cb, cr))})
             stretch = picture.width / sizes[0][0], picture.height / sizes[0][1]
             found.append(_windows(features[0], self._head, self._least_logit, *stretch))
             if min(sizes[0]) <= _LARGEST_SIDE_PX:
@@ -49,6 +51,14 @@ class LearnedProposer:
         windows = windows[survivors(squares(windows), windows[:, 4], _OVERLAP)]
         watch.lap(PROPOSE)
         return windows
+
+
+def _brightened(luma: Bytes, cb: Bytes, cr: Bytes) -> list[Bytes]:
+    gain = _DARK / max(cv2.mean(luma)[0], _DARK / _MOST_GAIN)
+    if gain <= 1:
+        return [luma, cb, cr]
+    planes = (luma, 0), (cb, 128), (cr, 128)
+    return [np.asarray(cv2.addWeighted(plane, gain, plane, 0, zero * (1 - gain))) for plane, zero in planes]
 
 
 def squares(windows: Floats) -> Floats:
