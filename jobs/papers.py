@@ -49,7 +49,7 @@ def default(sets: Path, _: Path) -> Rows:
     settings = load_settings()
     for name, footage in FOOTAGE.items():
         yield name, whole_pipeline(settings, sets, footage)
-    proposer = LearnedProposer(settings.proposer.min_score, settings.proposer.video_face_px, WEIGHTS)
+    proposer = LearnedProposer(settings.proposer.min_score, settings.proposer.face_px, WEIGHTS)
     yield from single_steps(settings, lambda _: LearnedAppearance(WEIGHTS), proposer, sets)
 
 
