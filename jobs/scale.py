@@ -33,7 +33,7 @@ def write_video(path: Path, size: tuple[int, int], gop: int, seconds: int) -> Pa
         for number in range(gop):
             shift = (size[0] / 2 - 224 * scale) + 8 * scale * np.sin(2 * np.pi * number / gop)
             pixels = cv2.warpAffine(portrait, np.array([[scale, 0, shift], [0, scale, 0]]), size)
-            packets += stream.encode(av.VideoFrame.from_ndarray(np.uint8(pixels), "bgr24"))  # type: ignore[arg-type]
+            packets += stream.encode(av.VideoFrame.from_ndarray(pixels.astype(np.uint8), "bgr24"))
         packets += stream.encode()
         for number in range(seconds * FPS):
             original = packets[number % gop]
