@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import av
 import numpy as np
@@ -89,7 +90,8 @@ def _tiles(video: Video, ids: list[int], deblocking: Deblocking) -> Iterator[Pic
     if any(streams[item].codec_context.extradata != video.context.extradata for item in ids):
         raise ValueError("unlike tiles")
     with suppress(av.FFmpegError):
-        packets = {packet.stream.id: packet for packet in video.container.demux() if packet.size}
+        every: Iterator[Any] = video.container.demux()
+        packets = {packet.stream.id: packet for packet in every if packet.size}
         decoder, make_picture = Decoder(video, deblocking), PictureMaker(video, None)
         for item in ids:
             (frame,) = decoder.decode(packets[item]) + decoder.decode(None)

@@ -21,6 +21,9 @@ _LOGITS = -2.0, 2.5  # the proposer's word counts within these limits, and at th
 # A face is fitted a second time if its score is this near the thresholds, if it lies further than this from where it
 # was proposed, in sides, or if its side is long enough for better landmarks to show.
 _DOUBT, _NEAR, _DETAILED_PX = 2.0, 0.12, 64
+# A large window that the proposer believes in and that holds no face may have the wrong size, or a face lying down.
+_OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1)], np.float32)
+_OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75)], np.float32)
 _AGREEMENT = 0.015  # two fits this close, in sides, are both sound, and their mean is better than either
 
 
@@ -69,7 +72,12 @@ class Finder:
         if self.settings.search.parts == "hog":
             return self._search.detect(picture, windows, watch)
         sure, floor = self._search.theta[:2].tolist()
-        faces = self._search.detect(picture, windows, watch, floor - _DOUBT - self._weight * _LOGITS[1])
+        bare_floor = floor - _DOUBT - self._weight * _LOGITS[1]
+        faces = self._search.detect(picture, windows, watch, bare_floor)
+        for n in np.flatnonzero((priors > 0) & (faces["score"] + priors < sure) & (windows[:, 2] >= _DETAILED_PX)):
+            tries = self._search.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, bare_floor)
+            if tries["score"].max() > faces["score"][n]:
+                faces[n] = tries[tries["score"].argmax()]
         faces["prior"] = priors
         moved = np.abs(faces["window"] - windows)[:, :3].max(1) > _NEAR * windows[:, 2]
         final = ~moved & (faces["score"] + priors >= sure + _DOUBT) & (windows[:, 2] < _DETAILED_PX)

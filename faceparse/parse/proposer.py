@@ -54,9 +54,10 @@ class LearnedProposer:
 
 
 def _brightened(luma: Bytes, cb: Bytes, cr: Bytes) -> list[Bytes]:
-    gain = _DARK / max(cv2.mean(luma)[0], _DARK / _MOST_GAIN)
-    if gain <= 1:
+    """Only as far as the highlights allow, or a lit face on a black ground would be washed out."""
+    if (mean := cv2.mean(luma)[0]) >= _DARK:
         return [luma, cb, cr]
+    gain = min(_DARK / max(mean, 1), _MOST_GAIN, 255 / max(float(np.percentile(luma[::4, ::4], 97)), 1))
     planes = (luma, 0), (cb, 128), (cr, 128)
     return [np.asarray(cv2.addWeighted(plane, gain, plane, 0, zero * (1 - gain))) for plane, zero in planes]
 
