@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 FILE_URI = "file://"
 UNFINISHED = ".tmp"
+_READ_AHEAD_BYTES = 4 << 20
 
 
 def source_of(path: str) -> str:
@@ -71,7 +72,12 @@ class Disk:
             return []
 
     def open(self, source: str, size: int | None = None) -> FileIO:
-        return FileIO(path_of(source))
+        """As on S3, the first bytes are on their way when this returns."""
+        file = FileIO(path_of(source))
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError):  # only advice
+                os.posix_fadvise(file.fileno(), 0, _READ_AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
+        return file
 
     @contextmanager
     def writing(self, location: str) -> Iterator[BinaryIO]:

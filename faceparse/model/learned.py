@@ -18,6 +18,7 @@ from faceparse.picture import Picture
 from faceparse.stopwatch import CONVOLUTION, PYRAMID, Stopwatch
 
 _MOST_AT_ONCE = 16  # larger batches fall out of the cache
+_HOPELESS = -4.0  # a face logit so low that the trees are not worth searching
 _POSE_COST, _MOST_POSE_COST = 1.2, 2.5  # of a tree one pose away from the network's guess, and of any tree
 
 
@@ -37,7 +38,8 @@ class LearnedAppearance:
             watch.lap(PYRAMID)
             features, pooled = self._network.run(self._outputs, {"blocks": blocks})
             bias, whole = _read_whole(pooled, self._whole)
-            views += [[View(features[n], to_picture[n], bias[n], whole[n])] for n in range(len(blocks))]
+            for n, best in enumerate(bias.max(1).tolist()):
+                views.append([View(features[n], to_picture[n], bias[n], whole[n])] if best > _HOPELESS else [])
             watch.lap(CONVOLUTION)
         return views
 

@@ -20,7 +20,7 @@ _CLAIM = 0.5  # a track claims a window with this share of the smaller one in co
 _LOGITS = -2.0, 2.5  # the proposer's word counts within these limits, and at the lower where it has none
 # A face is fitted a second time if its score is this near the thresholds, if it lies further than this from where it
 # was proposed, in sides, or if its side is long enough for better landmarks to show.
-_DOUBT, _NEAR, _DETAILED_PX = 2.0, 0.12, 64
+_DOUBT, _NEAR, _DETAILED_PX = 2.0, 0.2, 96
 # A large window that the proposer believes in and that holds no face may have the wrong size, or a face lying down.
 _OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1)], np.float32)
 _OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75)], np.float32)

@@ -4,6 +4,7 @@ import io
 import pickle
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from faceparse.errors import FaceparseError
 from faceparse.index.pieces import PieceWriter, Recorder, writing_piece
 from faceparse.index.result import Result
-from faceparse.index.storage import is_remote, stat, store_for
+from faceparse.index.storage import stat, store_for
 from faceparse.index.store import Item, StorageError, cause
 from faceparse.media.errors import MediaError
 from faceparse.media.probe import HEAD_BYTES, probe, sniff
@@ -25,7 +26,7 @@ from faceparse.run.units import Batch, Beat, Context, Merge, Outcome, Shard, Uni
 if TYPE_CHECKING:
     from faceparse.parse.finder import Parsed
 
-OPEN_AHEAD = 8  # S3 objects whose first bytes are on their way while an earlier file is parsed
+OPEN_AHEAD = 8  # files whose first bytes are on their way while an earlier file is parsed
 _BUFFER_BYTES = 1 << 16
 
 
@@ -76,7 +77,11 @@ def _open(item: Item) -> io.RawIOBase:
 def _opened_ahead(items: list[Item]) -> Iterator[tuple[Item, io.RawIOBase | None]]:
     ahead: deque[tuple[Item, io.RawIOBase | None]] = deque()
     for item in items:
-        ahead.append((item, _open(item) if is_remote(item.source) and not item.error else None))
+        raw = None
+        if item.size > 0 and not item.error:
+            with suppress(OSError):  # its turn will meet the fault again, and record it
+                raw = _open(item)
+        ahead.append((item, raw))
         if len(ahead) > OPEN_AHEAD:
             yield ahead.popleft()
     yield from ahead
