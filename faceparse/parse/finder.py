@@ -22,6 +22,7 @@ _LOGITS = -2.0, 2.5  # the proposer's word counts within these limits, and at th
 # was proposed, in sides, or if its side is long enough for better landmarks to show.
 _DOUBT, _NEAR, _DETAILED_PX = 2.0, 0.2, 96
 # A large window that the proposer believes in and that holds no face may have the wrong size, or a face lying down.
+_BELIEVED = 0.5
 _OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1)], np.float32)
 _OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75)], np.float32)
 _AGREEMENT = 0.015  # two fits this close, in sides, are both sound, and their mean is better than either
@@ -61,20 +62,22 @@ class Finder:
                 known["prior"] = np.where(claims, priors[:, None], lowest).max(0, initial=lowest)
                 windows, priors = windows[~claims.any(1)], priors[~claims.any(1)]
             faces = self._detect(picture, windows[:, :4], priors, least, watch)
-        faces = faces[faces["accepted"] & (faces["box"][:, 2:].max(1) >= SIZE_MARGIN * least)]
+        faces = faces.compress(faces["accepted"] & (faces["box"][:, 2:].max(1) >= SIZE_MARGIN * least))
         if len(known):
-            faces = faces[~overlapping(faces["box"], known["box"], overlap).any(1)]
+            faces = faces.compress(~overlapping(faces["box"], known["box"], overlap).any(1))
         faces = suppress(faces, overlap)
         watch.lap(SUPPRESS)
         return faces
 
     def _detect(self, picture: Picture, windows: Floats, priors: Floats, least: float, watch: Stopwatch) -> Faces:
-        if self.settings.search.parts == "hog":
+        if self.settings.search.parts == "hog" or not len(windows):
             return self._search.detect(picture, windows, watch)
         sure, floor = self._search.theta[:2].tolist()
         bare_floor = floor - _DOUBT - self._weight * _LOGITS[1]
         faces = self._search.detect(picture, windows, watch, bare_floor)
-        for n in np.flatnonzero((priors > 0) & (faces["score"] + priors < sure) & (windows[:, 2] >= _DETAILED_PX)):
+        for n in np.flatnonzero(
+            (priors > _BELIEVED * self._weight) & (faces["score"] + priors < sure) & (windows[:, 2] >= _DETAILED_PX)
+        ):
             tries = self._search.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, bare_floor)
             if tries["score"].max() > faces["score"][n]:
                 faces[n] = tries[tries["score"].argmax()]
@@ -82,9 +85,12 @@ class Finder:
         moved = np.abs(faces["window"] - windows)[:, :3].max(1) > _NEAR * windows[:, 2]
         final = ~moved & (faces["score"] + priors >= sure + _DOUBT) & (windows[:, 2] < _DETAILED_PX)
         faces["track"] = np.where(final, -1, 0)
-        kept, _ = review(faces, faces.copy(), self._search.theta, floor - _DOUBT, SIZE_MARGIN**2 * least)
+        kept, _ = review(faces, faces, self._search.theta, floor - _DOUBT, SIZE_MARGIN**2 * least)
         faces = faces[:kept]
-        return joined(faces[faces["track"] < 0], self._fitted_again(picture, faces[faces["track"] == 0], watch))
+        final = faces["track"] < 0
+        if final.all():
+            return faces
+        return joined(faces.compress(final), self._fitted_again(picture, faces.compress(~final), watch))
 
     def _fitted_again(self, picture: Picture, first: Faces, watch: Stopwatch) -> Faces:
         """The network is most exact on a face that is centred and upright, as the first fit's window has it."""

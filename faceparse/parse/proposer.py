@@ -18,7 +18,7 @@ from faceparse.stopwatch import PROPOSE, Stopwatch
 _LARGEST_SIDE_PX = 72  # that one level finds well
 _LEVEL_STEP = 4.5
 _MOST_PIXELS = 16e6  # in the network's input, which bounds its memory; only settings far below the defaults reach it
-_SMALLEST_SHARE = 0.78  # of the least height: a rough window may be this much smaller than its face
+_SMALLEST_SHARE = 0.83  # of the least height: a rough window may be this much smaller than its face
 _OVERLAP = 0.6
 _DARK, _MOST_GAIN = 60, 3  # a picture with a lower mean luma is brightened towards it
 
