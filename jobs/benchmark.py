@@ -68,26 +68,33 @@ def commands(sets: Path, scratch: Path) -> Rows:
         yield name, {column: float(np.mean(table[column])) for column in columns}
 
 
-def scaling(sets: Path, scratch: Path) -> Rows:
-    """Start-up, one worker against two, and the survey."""
-    index, many, long = scratch / "index", scratch / "many", scratch / "long.mp4"
-    _index_s(SAMPLES, index)
-    yield "faceparse --help", {"seconds": _timed("-m", "faceparse", "--help")[0]}
-    yield "one photo", {"seconds": _index_s(SAMPLES / "astronaut.jpg", index)}
-    for copy in range(4):
-        shutil.copytree(sets / "clips/media", many / str(copy))
-    with av.open(sets / "clips/media" / SITCOM) as source, av.open(long, "w") as target:
+def _looped(clip: Path, laps: int, path: Path) -> Path:
+    with av.open(clip) as source, av.open(path, "w") as target:
         stream = target.add_stream_from_template(source.streams.video[0])
         packets = [packet for packet in source.demux(video=0) if packet.size]
         length = sum(packet.duration or 0 for packet in packets)
-        for lap in range(48):
+        for lap in range(laps):
             for original in packets:
                 packet = av.Packet(bytes(original))
                 packet.stream, packet.time_base, packet.is_keyframe = stream, original.time_base, original.is_keyframe
                 packet.pts, packet.dts = (original.pts or 0) + lap * length, (original.dts or 0) + lap * length
                 packet.duration = original.duration
                 target.mux(packet)
-    for name, media in (("clips, 4 times over", many), ("one long video", long)):
+    return path
+
+
+def scaling(sets: Path, scratch: Path) -> Rows:
+    """Start-up, one worker against two, and the survey."""
+    index, many = scratch / "index", scratch / "many"
+    _index_s(SAMPLES, index)
+    yield "faceparse --help", {"seconds": _timed("-m", "faceparse", "--help")[0]}
+    yield "one photo", {"seconds": _index_s(SAMPLES / "astronaut.jpg", index)}
+    for copy in range(4):
+        shutil.copytree(sets / "clips/media", many / str(copy))
+    inputs = {"clips, 4 times over": many}
+    for name, laps in (("21 minutes", 48), ("an hour", 137)):
+        inputs[f"one video of {name}"] = _looped(sets / "clips/media" / SITCOM, laps, scratch / f"{laps}.mp4")
+    for name, media in inputs.items():
         one, two = (_index_s(media, index, "--workers", workers) for workers in "12")
         survey = _index_s(media, index, "--workers", "1", "--config", "survey")
         yield name, {"1 worker, s": one, "2 workers, s": two, "gain": one / two, "survey, 1 worker, s": survey}

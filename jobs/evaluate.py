@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,6 +36,23 @@ def accuracy(sets: Path) -> Rows:
             yield from by_range(pairs, lambda label: abs(label["yaw_deg"]), [0, 30, 60, 100], "degrees of yaw")
 
 
+def survey(sets: Path) -> Rows:
+    """How many of the default's tracks in `clips` have a face in the survey."""
+    found = []
+    for config in ("default", "survey"):
+        with tempfile.TemporaryDirectory() as index:
+            job.index(sets / "clips/media", index, config=config)
+            found.append(scoring.faces_of(Path(index)))
+    tracks = defaultdict(list)
+    for face, twin in scoring.match([face | {"counts": True} for face in found[0]], found[1])[0]:
+        tracks[face["file"], face["track_id"]].append((face, twin))
+    seen: scoring.Pairs = [
+        ({"seconds": pairs[-1][0]["time_s"] - pairs[0][0]["time_s"]}, next((twin for _, twin in pairs if twin), None))
+        for pairs in tracks.values()
+    ]
+    yield from by_range(seen, lambda track: track["seconds"], [0, 1, 2, 60], "s long")
+
+
 def peer(sets: Path) -> Rows:
     """Its models are in `models`, beside the sets."""
     for kind, names in (("accurate", scoring.MEASURES), ("fast", ("clips", "scenes", "tracks"))):
@@ -47,7 +65,7 @@ def peer(sets: Path) -> Rows:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (accuracy, peer, ablation, steadiness, awkward, by_group)}
+    tables = {table.__name__: table for table in (accuracy, survey, peer, ablation, steadiness, awkward, by_group)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("data", type=Path, help="the labelled sets; for `by_group`, the `raw` folder of jobs/train.py")
