@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "faceparse"]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import onnxruntime before faceparse
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it, and so would the jobs tested
 
 
 @pytest.fixture(scope="session", autouse=True)
