@@ -1,5 +1,7 @@
 """A face as one numpy record, which kernels fill and the tables take column by column."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -45,6 +47,6 @@ Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 
 
-def joined(a: Faces, b: Faces) -> Faces:
-    """As `np.concatenate`, which takes far longer to compare the fields than to copy them."""
-    return np.frombuffer(bytearray(a.tobytes() + b.tobytes()), FACE)
+def concatenate(arrays: Iterable[NDArray[np.void]], dtype: np.dtype = FACE) -> NDArray[np.void]:
+    """np.concatenate compares dtypes field by field for each array, which costs more than copying a small one."""
+    return np.frombuffer(bytearray().join([array.tobytes() for array in arrays]), dtype)

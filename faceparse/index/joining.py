@@ -3,8 +3,8 @@
 import numpy as np
 
 from faceparse.boxes import pair, pair_after_gap
-from faceparse.faces import Faces
-from faceparse.index.records import EXTENT, MOMENTS, Records, concatenate, merged
+from faceparse.faces import Faces, concatenate
+from faceparse.index.records import EXTENT, MOMENTS, Records, merged
 from faceparse.index.result import Result
 
 _ROUNDING_S = 1e-6

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from faceparse.faces import FACE
+from faceparse.faces import FACE, concatenate
 from faceparse.index.columns import extents_table, faces_table, files_table, frames_table
 from faceparse.index.joining import Join
 from faceparse.index.layout import Layout, new_id
 from faceparse.index.pieces import PieceReader, index_errors
-from faceparse.index.records import EXTENT, FRAME, Records, concatenate
+from faceparse.index.records import EXTENT, FRAME, Records
 from faceparse.index.result import Result, usable, verdict
 from faceparse.index.schemas import SCHEMAS
 

@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from faceparse.faces import FACE, Faces
+from faceparse.faces import FACE, Faces, concatenate
 from faceparse.index.layout import Layout, new_id
-from faceparse.index.records import EXTENT, FRAME, Records, concatenate, instants, merged, sightings
+from faceparse.index.records import EXTENT, FRAME, Records, instants, merged, sightings
 from faceparse.index.result import Result
 from faceparse.index.storage import open_source
 from faceparse.index.store import Item, StorageError, cause

@@ -1,7 +1,5 @@
 """Rows as numpy records, in which shards store them and the join renumbers them."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,11 +36,6 @@ EXTENT = np.dtype(
     ]
 )
 MOMENTS = ("first", "last", "best")
-
-
-def concatenate(arrays: Iterable[Records], dtype: np.dtype) -> Records:
-    """np.concatenate compares dtypes field by field for each array, which costs more than copying a small one."""
-    return np.frombuffer(bytearray().join([array.tobytes() for array in arrays]), dtype)
 
 
 def instants(frames: Records) -> Records:

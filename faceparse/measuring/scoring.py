@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 
 from faceparse.boxes import pair
 from faceparse.faces import COMPONENTS
+from faceparse.index.schemas import ANGLES, BOX
 
 Row = dict[str, Any]
 Pairs = list[tuple[Row, Row | None]]
 Figures = dict[str, float]
-BOX, ANGLES = ("x", "y", "width", "height"), ("yaw_deg", "pitch_deg", "roll_deg")
 _FOUND = 0.3  # IoU; loose, because the sets and the detectors draw boxes in different styles
 _WORST_POINT_ERROR = 20
 

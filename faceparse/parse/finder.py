@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from faceparse.boxes import overlapping
-from faceparse.faces import STAGES, Faces, Floats, joined
+from faceparse.faces import STAGES, Faces, Floats, concatenate
 from faceparse.model.appearance import Appearance
 from faceparse.parse.following import SIZE_MARGIN, Follower, review
 from faceparse.parse.proposer import squares
@@ -90,7 +90,7 @@ class Finder:
         final = faces["track"] < 0
         if final.all():
             return faces
-        return joined(faces.compress(final), self._fitted_again(picture, faces.compress(~final), watch))
+        return concatenate((faces.compress(final), self._fitted_again(picture, faces.compress(~final), watch)))
 
     def _fitted_again(self, picture: Picture, first: Faces, watch: Stopwatch) -> Faces:
         """The network is most exact on a face that is centred and upright, as the first fit's window has it."""

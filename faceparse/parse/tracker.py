@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from faceparse.boxes import overlapping, pair_after_gap
-from faceparse.faces import Faces, joined
+from faceparse.faces import Faces, concatenate
 from faceparse.parse.finder import NO_FACES, Finder, Parsed
 from faceparse.parse.shots import CutDetector
 from faceparse.picture import Picture
@@ -169,7 +169,7 @@ class Tracker:
         for frame, faces in sightings:
             faces["track"] = numbers[faces["track"]]
             self._note(faces, frame.time_s)
-            frame.faces = joined(frame.faces, faces)
+            frame.faces = concatenate((frame.faces, faces))
 
     def _erase(self, track: int) -> None:
         self._unconfirmed.discard(track)
