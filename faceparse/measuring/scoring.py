@@ -18,6 +18,7 @@ Pairs = list[tuple[Row, Row | None]]
 Figures = dict[str, float]
 _FOUND = 0.3  # IoU; loose, because the sets and the detectors draw boxes in different styles
 _WORST_POINT_ERROR = 20
+_LEAST_PX = 24  # an unlabelled face below a label's `least_px`, or else below this, is not false
 
 
 def labels_of(folder: Path) -> list[Row]:
@@ -77,7 +78,9 @@ def _visibility(pairs: Pairs) -> Figures:
 
 def detection(labels: list[Row], faces: list[Row]) -> Figures:
     pairs, extra = match(labels, faces)
-    hits, false = sum(face is not None for _, face in pairs), sum(face["height"] >= 24 for face in extra)
+    least_px = {label["file"]: label.get("least_px") or _LEAST_PX for label in labels}
+    hits = sum(face is not None for _, face in pairs)
+    false = sum(face["height"] >= least_px[face["file"]] for face in extra)
     precision, f1 = 100 * hits / max(hits + false, 1), 200 * hits / (hits + false + len(pairs))
     return {"precision": precision, "recall": recall(pairs), "f1": f1}
 
