@@ -3,50 +3,37 @@
 import threading
 import time
 import warnings
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from faceparse.errors import FaceparseError
-from faceparse.faces import COMPONENTS, STAGES, Bytes, Floats
-from faceparse.index.storage import Location, locate, open_source
-from faceparse.index.store import cause
 from faceparse.media.errors import MediaError, check_size
-from faceparse.media.probe import probe
-from faceparse.media.stills import read_still
-from faceparse.media.video import VideoReader
-from faceparse.parse.fingerprint import model_file
-from faceparse.picture import Picture
-from faceparse.run.compile_cache import guard
+from faceparse.media.probe import kind_of
+from faceparse.media.stills.reader import read_pages
+from faceparse.media.video.reader import VideoReader
+from faceparse.picture import Bytes, Picture
 from faceparse.settings import Overrides, Settings, load_settings
+from faceparse.stages.footage import Footage
+from faceparse.storage.locations import Location, locate, open_source
+from faceparse.vision.cutter import cut
+from faceparse.vision.faces import FACE_FIELDS, NO_FACES, Faces
+from faceparse.vision.parser import Parser
+from faceparse.vision.records import columns_of
+from faceparse.wording import cause
 
-if TYPE_CHECKING:
-    from faceparse.parse.finder import Parsed
-    from faceparse.parse.parser import Parser
+_OF_THE_FRAME = ("frame", "time_s", "face")
+_FIELDS = [field for field in FACE_FIELDS if field.name not in (*_OF_THE_FRAME, "landmarks")]
+_NAMES = [name for name, *_ in columns_of(NO_FACES, _FIELDS)]
+_Columns: Any = make_dataclass("_Columns", [*_NAMES, "landmarks"], frozen=True, eq=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Face:
-    """The fields mean what the columns of the `faces` table do."""
-
-    x: float
-    y: float
-    width: float
-    height: float
-    score: float
-    yaw_deg: float
-    pitch_deg: float
-    roll_deg: float
-    landmarks: Floats  # (68, 2): x and y, in iBUG order
-    visibility: dict[str, float]  # by component; below 0.5 is hidden
-    occluded: bool
-    stage: str
-    track_id: int | None  # None in a still. A track is not an identity.
+class Face(_Columns):
+    """Has the columns of the `faces` table, with NaN for a float's null, and `landmarks` as one (68, 2) array."""
 
     @property
     def hidden(self) -> list[str]:
@@ -76,14 +63,20 @@ def parse_image(
 ) -> list[Face]:
     """The faces in a photo, given as a path, an s3:// URI, or a (height, width, 3) uint8 RGB array."""
     parser = _parser(load_settings(config, overrides, model))
-    if isinstance(image, str) or hasattr(image, "__fspath__"):
-        with _reading(image) as file:  # type: ignore[arg-type]
-            if probe(file, str(image)).kind == "video":
-                raise MediaError("this is a video or an animation: use parse_video")
-            picture = read_still(file, parser.least_scale)
-    else:
-        picture = _picture(image)
-    return _faces(parser.still(picture))
+    return faces_of(parser.still(read_photo(image, parser)).faces)
+
+
+def read_photo(image: Location | Bytes, parser: Parser | None = None) -> Picture:
+    """With a parser, a file is decoded no larger than that needs."""
+    if not isinstance(image, str) and not hasattr(image, "__fspath__"):
+        return _picture(image)
+    with _reading(image) as file:  # type: ignore[arg-type]
+        if kind_of(file, str(image)) == "video":
+            raise MediaError("this is a video or an animation: use parse_video")
+        page = next(read_pages(file, parser and parser.least_scale))
+    if page.damage:
+        warnings.warn(f"{image}: {page.damage}", stacklevel=3)
+    return page.picture
 
 
 def parse_video(
@@ -91,24 +84,15 @@ def parse_video(
 ) -> Iterator[FrameResult]:
     """One result for each frame examined, in order. A damaged file gives what decodes, and then a warning."""
     settings = load_settings(config, overrides, model)
-    tracker = _parser(settings).tracker()
-    waiting: deque[tuple[int, float]] = deque()  # the tracker holds frames back, to look back through them
-    shot = 0
-
-    def results(finished: Iterable["Parsed"]) -> Iterator[FrameResult]:
-        nonlocal shot
-        for parsed in finished:
-            shot += parsed.cut
-            yield FrameResult(*waiting.popleft(), shot, _faces(parsed))
-
+    parser = _parser(settings)
     with _reading(video) as file:
-        if probe(file, str(video)).kind == "image":
+        if kind_of(file, str(video)) == "image":
             raise MediaError("this is a still: use parse_image")
         reader = VideoReader(file, None, settings.sample_seconds, settings.deblocking)
-        for frame in reader:
-            waiting.append((frame.index, frame.time_s - reader.start_s))
-            yield from results(tracker.push(frame.picture, frame.time_s))
-    yield from results(tracker.finish())
+        for frames, faces, _ in cut(Footage(reader, parser.tracker()), parser.find_changes, lambda: reader.end_s):
+            found = iter(faces_of(faces))
+            for frame, time_s, shot, count in frames[["frame", "time_s", "shot", "faces"]].tolist():
+                yield FrameResult(frame, time_s - reader.start_s, shot, [next(found) for _ in range(count)])
     if reader.damage:
         warnings.warn(f"{video}: {reader.damage}", stacklevel=2)
 
@@ -121,7 +105,7 @@ class LiveParser:
     ) -> None:
         settings = load_settings(config, overrides, model)
         tracking = settings.tracking.model_copy(update={"look_back": False})
-        self._tracker = _new_parser(settings.model_copy(update={"tracking": tracking})).tracker()
+        self._tracker = Parser(settings.model_copy(update={"tracking": tracking})).tracker()
         self._latest: FrameResult | None = None
         self._started_s = 0.0
         self._size: tuple[int, int] | None = None
@@ -137,30 +121,22 @@ class LiveParser:
         if not np.isfinite(time_s) or (latest and time_s < latest.time_s):
             raise FaceparseError(f"time_s must be finite and must not run backwards, but is {time_s}")
         (parsed,) = self._tracker.push(picture, time_s)
-        frame, shot = (latest.frame + 1, latest.shot + parsed.cut) if latest else (0, 0)
-        self._latest = FrameResult(frame, time_s, shot, _faces(parsed))
+        frame, shot = (latest.frame + 1, latest.shot + parsed.abrupt) if latest else (0, 0)
+        self._latest = FrameResult(frame, time_s, shot, faces_of(parsed.faces))
         return self._latest
 
     def __repr__(self) -> str:
         return f"LiveParser(frames={self._latest.frame + 1 if self._latest else 0})"
 
 
-def _parser(settings: Settings) -> "Parser":
+def _parser(settings: Settings) -> Parser:
     return _kept_parser(settings, threading.get_ident())
 
 
 @lru_cache(maxsize=32)
-def _kept_parser(settings: Settings, _thread: int) -> "Parser":
+def _kept_parser(settings: Settings, _thread: int) -> Parser:
     """A parser works in buffers of its own, so threads do not share one."""
-    return _new_parser(settings)
-
-
-def _new_parser(settings: Settings) -> "Parser":
-    content = model_file(settings)
-    guard()
-    from faceparse.parse.parser import Parser
-
-    return Parser(settings, content)
+    return Parser(settings)
 
 
 @contextmanager
@@ -181,17 +157,13 @@ def _picture(image: object) -> Picture:
     return Picture.from_rgb(np.ascontiguousarray(rgb))
 
 
-def _faces(parsed: "Parsed") -> list[Face]:
-    return [
-        Face(
-            **dict(zip(("x", "y", "width", "height"), face["box"].tolist(), strict=True)),
-            **dict(zip(("yaw_deg", "pitch_deg", "roll_deg"), face["angles"].tolist(), strict=True)),
-            score=float(face["score"]),
-            landmarks=face["landmarks"].T.copy(),
-            visibility=dict(zip(COMPONENTS, face["visibility"].tolist(), strict=True)),
-            occluded=bool(face["occluded"]),
-            stage=STAGES[face["stage"]],
-            track_id=int(face["track"]) if face["track"] >= 0 else None,
-        )
-        for face in parsed.faces
-    ]
+def faces_of(faces: Faces) -> list[Face]:
+    columns: list[list[Any]] = []
+    for _, field, values in columns_of(faces, _FIELDS):
+        items = values.tolist()
+        if field.names:
+            items = [dict(zip(field.names, item, strict=True)) if field.shape else field.names[item] for item in items]
+        elif values.dtype.kind == "i":
+            items = [item if item >= 0 else None for item in items]
+        columns.append(items)
+    return list(map(Face, *columns, faces["landmarks"].transpose(0, 2, 1).copy()))

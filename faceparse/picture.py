@@ -1,11 +1,17 @@
 """A picture as its decoder left it, with the way to show it. No full-size copy is made until someone asks for one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from faceparse.faces import Bytes
+Bytes = NDArray[np.uint8]
+BT601, BT709, BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)  # the shares of red and of blue in luma
+NO_COLOUR = np.full((2, 2), 128, np.uint8)
+# EXIF orientation: transposed, flip_x, flip_y
+_TURNS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0), 6: (1, 1, 0), 7: (1, 1, 1), 8: (1, 0, 1)}
 
 
 @dataclass(slots=True)
@@ -25,6 +31,7 @@ class Picture:
     flip_x: bool = False
     flip_y: bool = False
     exact_rgb: Bytes | None = None  # the shown picture, where the source was RGB to begin with
+    matrix: tuple[float, float] = BT601
 
     @classmethod
     def from_rgb(cls, rgb: Bytes) -> "Picture":
@@ -50,11 +57,77 @@ class Picture:
         """The shown picture, (height, width, 3)."""
         if self.exact_rgb is not None:
             return self.exact_rgb
-        planes = [self.plane(index, self.width, self.height) for index in (0, 2, 1)]
-        if not self.full_range:
-            gains = (255 / 219, 16, 0), (255 / 224, 128, 128), (255 / 224, 128, 128)
-            planes = [
-                cv2.addWeighted(plane, gain, plane, 0, new - gain * old)  # type: ignore[misc]
-                for plane, (gain, old, new) in zip(planes, gains, strict=True)
-            ]
-        return cv2.cvtColor(cv2.merge(planes), cv2.COLOR_YCrCb2RGB)  # type: ignore[return-value]
+        return self._coloured([self.plane(index, self.width, self.height) for index in range(3)])
+
+    def crop(self, to_picture: np.ndarray, width: int, height: int) -> Bytes:
+        """RGB pixels from where the (2, 3) map sends them in the shown picture. Beyond its edge it is black."""
+        to_picture = np.vstack([to_picture, (0, 0, 1)])
+        planes = []
+        for index, black in enumerate((0 if self.full_range else 16, 128, 128)):
+            plane = self.planes[index][:, : self.columns[index]]
+            planes.append(_warped(plane, self.to_plane(*plane.shape) @ to_picture, width, height, black))
+        return self._coloured(planes)
+
+    def to_plane(self, rows: int, columns: int) -> np.ndarray:
+        """The (2, 3) map from the shown picture's pixels to those of a stored plane of that size."""
+        across, down = (-1 if self.flip_x else 1) / self.width, (-1 if self.flip_y else 1) / self.height
+        shares = np.array([[across, 0, across / 2 + self.flip_x], [0, down, down / 2 + self.flip_y]])
+        return (shares[::-1] if self.transposed else shares) * [[columns], [rows]] - (0, 0, 0.5)
+
+    def shown(self, width: int, height: int, orientation: int) -> "Picture":
+        """For a picture as stored: the same at that size, and turned as the EXIF orientation says."""
+        transposed, flip_x, flip_y = turn = tuple(map(bool, _TURNS.get(orientation, (0, 0, 0))))
+        exact_rgb = None if any(turn) or width != self.width else self.exact_rgb
+        size = (height, width) if transposed else (width, height)
+        return Picture(
+            self.planes, self.columns, *size, self.full_range, transposed, flip_x, flip_y, exact_rgb, self.matrix
+        )
+
+    def turned(self, quarters: int) -> "Picture":
+        """Shown so many quarter turns further clockwise."""
+        picture = replace(self, exact_rgb=None)
+        for _ in range(quarters % 4):
+            picture.width, picture.height = picture.height, picture.width
+            picture.transposed, picture.flip_x, picture.flip_y = (
+                not picture.transposed,
+                not picture.flip_y,
+                picture.flip_x,
+            )
+        return picture
+
+    @property
+    def facts(self) -> dict[str, int]:
+        """Columns of the `files` table."""
+        quarters = 3 - 2 * self.flip_x if self.transposed else 2 * self.flip_y
+        return {"width": self.width, "height": self.height, "rotation_deg": 90 * quarters}
+
+    def _coloured(self, planes: list[Bytes]) -> Bytes:
+        return cv2.transform(cv2.merge(planes), _to_rgb(self.matrix, self.full_range))  # type: ignore[return-value]
+
+
+@cache
+def _to_rgb(matrix: tuple[float, float], full_range: bool) -> np.ndarray:
+    (red, blue), green = matrix, 1 - sum(matrix)
+    mixing = np.array(
+        [[1, 0, 2 - 2 * red], [1, -2 * blue * (1 - blue) / green, -2 * red * (1 - red) / green], [1, 2 - 2 * blue, 0]]
+    )
+    mixing *= 1 if full_range else (255 / 219, 255 / 224, 255 / 224)
+    return np.c_[mixing, -mixing @ (0 if full_range else 16, 128, 128)]
+
+
+def _warped(plane: np.ndarray, to_plane: np.ndarray, width: int, height: int, outside: int) -> Bytes:
+    """Where it shrinks, the region is halved first, so that fine detail does not turn into noise."""
+    if plane.size <= 4:  # the blank colour of a grey picture
+        return np.full((height, width), plane[0, 0], np.uint8)
+    if (step := min(np.hypot(*to_plane[0, :2]), np.hypot(*to_plane[1, :2]))) >= 2:
+        corners = to_plane @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
+        left, top = (corners.min(1) - 2 * step).astype(int).clip(0, np.array(plane.shape[::-1]) - 1)
+        right, bottom = np.maximum((corners.max(1) + 2 * step).astype(int), (left + 1, top + 1))
+        plane, to_plane = plane[top:bottom, left:right], to_plane - [[0, 0, left], [0, 0, top]]
+        while step >= 2 and min(plane.shape) >= 2:
+            plane = cv2.resize(
+                plane[: len(plane) & ~1, : plane.shape[1] & ~1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
+            )
+            to_plane, step = (to_plane - (0, 0, 0.5)) / 2, step / 2
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(plane, to_plane, (width, height), flags=flags, borderValue=outside)  # type: ignore[call-overload]

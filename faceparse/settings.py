@@ -11,12 +11,13 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from faceparse.errors import FaceparseError
-from faceparse.parse.settings import ParseSettings
+from faceparse.vision.settings import ParseSettings
 
 Overrides = Iterable[str] | Mapping[str, Any]
 _PACKAGE = Path(__file__).parent
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"  # wheel or checkout
-_NOT_IN_RESULTS = ("model", "stall_seconds")  # the fingerprint stands for the model, wherever its file lies
+_FILES = ("model", "weights", "people.model")
+_NOT_IN_RESULTS = (*_FILES, "stall_seconds", "wait_seconds")
 
 
 class Settings(ParseSettings):
@@ -26,24 +27,33 @@ class Settings(ParseSettings):
     stall_seconds: float = Field(
         300, ge=1, description="How long a worker may read no byte and finish no frame before it is taken for hung."
     )
+    wait_seconds: float = Field(1800, ge=1, description="How long a job may wait with no CPU of its cluster free.")
+
+    def chosen(self) -> set[str]:
+        """The keys that were set, and not left to their defaults."""
+        return set(_flat(self.model_dump(exclude_unset=True)))
 
     def deciding_rows(self) -> dict[str, Any]:
-        """The settings that an index records and a later job must repeat, by dotted key."""
-        return {key: value for key, value in _flat(self.model_dump(mode="json")).items() if key not in _NOT_IN_RESULTS}
+        """The settings that decide the detect stage's rows, by dotted key."""
+        values = _flat(self.model_dump(mode="json", exclude={"people"}))
+        return {key: value for key, value in values.items() if key not in _NOT_IN_RESULTS}
 
 
 def load_settings(
     config: str | os.PathLike[str] | None = None,
     overrides: Overrides = (),
     model: str | os.PathLike[str] | None = None,
+    base: str | None = None,
 ) -> Settings:
-    """`config` is a shipped configuration's name or a file. `overrides` are "key=value" strings, or a mapping."""
-    values = _read(os.fspath(config)) if config is not None else {}
+    """`config` is a shipped configuration's name or a file. `overrides` are "key=value" strings, or a mapping.
+
+    `base` is a shipped configuration that stands in for the defaults.
+    """
+    values = (_read(base) if base else {}) | (_read(os.fspath(config)) if config is not None else {})
     values |= _flat(overrides) if isinstance(overrides, Mapping) else dict(map(_assignment, overrides))
     if model is not None:
         values["model"] = os.fspath(model)
-    if isinstance(values.get("model"), str):
-        values["model"] = os.path.expanduser(values["model"])  # noqa: PTH111
+    values |= _paths(values, Path.cwd())
 
     defaults = _flat(Settings().model_dump())
     nested: dict[str, Any] = {}
@@ -83,9 +93,12 @@ def _read(config: str) -> dict[str, Any]:
         raise FaceparseError(f"{path} is not UTF-8, which TOML requires: save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise FaceparseError(f"{path} is not valid TOML: {error}") from error
-    if isinstance(values.get("model"), str):
-        values["model"] = str(path.parent / Path(values["model"]).expanduser())
-    return values
+    return values | _paths(values, path.parent)
+
+
+def _paths(values: dict[str, Any], folder: Path) -> dict[str, str]:
+    named = (key for key in _FILES if isinstance(values.get(key), str | os.PathLike))
+    return {key: str(folder / os.path.expanduser(values[key])) for key in named}  # noqa: PTH111
 
 
 def _assignment(text: str) -> tuple[str, Any]:

@@ -15,13 +15,13 @@ from typing import Any
 import av
 import cv2
 import numpy as np
+from faceparse.measuring import scoring
 
 import faceparse
-from faceparse.measuring import scoring
-from faceparse.measuring.markdown import show
-from faceparse.measuring.scoring import BOX, Figures, Row
-from faceparse.media.video import VideoReader
-from faceparse.stopwatch import TIMED_STAGES
+from faceparse.media.video.reader import VideoReader
+from faceparse.vision.stopwatch import TIMED_STAGES
+from research.evaluation.markdown import show
+from research.evaluation.scores import BOX, Figures, Row
 
 Rows = Iterator[tuple[str, Figures]]
 SAMPLES, PEER = Path(__file__).parent.parent / "samples", Path(__file__).with_name("peer.py")

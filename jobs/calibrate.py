@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from faceparse.model.hog_appearance import HogAppearance, calibration_path
-from faceparse.model.pyramid import INTERVAL
-from faceparse.papers.calibration import PHOTOS, calibrate, implied_heights, sightings
-from faceparse.papers.photos import photos
 from faceparse.settings import load_settings
+from faceparse.vision.paper.appearance import HogAppearance, calibration_path
+from faceparse.vision.paper.pyramid import INTERVAL
+from research.papers.calibration import PHOTOS, calibrate, implied_heights, sightings
+from research.papers.photos import photos
 
 
 def main() -> None:

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
-
 from faceparse.measuring import scoring
-from faceparse.measuring.ablation import ablation
-from faceparse.measuring.groups import by_group, by_range
-from faceparse.measuring.markdown import show
-from faceparse.measuring.steadiness import awkward, steadiness
+
 from faceparse.run import job
+from research.evaluation.ablation import ablation
+from research.evaluation.groups import by_group, by_range
+from research.evaluation.markdown import show
+from research.evaluation.steadiness import awkward, steadiness
 
 Rows = Iterator[tuple[str, scoring.Figures]]
 

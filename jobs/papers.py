@@ -6,17 +6,17 @@ from pathlib import Path
 
 import cv2
 
-from faceparse.measuring.markdown import show
-from faceparse.model.hog_appearance import HogAppearance
-from faceparse.model.learned import LearnedAppearance
-from faceparse.model.weights import WEIGHTS
-from faceparse.papers import covers
-from faceparse.papers.footage import FOOTAGE
-from faceparse.papers.photos import photos
-from faceparse.papers.tables import single_steps, whole_pipeline
-from faceparse.parse.proposer import LearnedProposer
-from faceparse.parse.viola_jones import ViolaJones
 from faceparse.settings import load_settings
+from faceparse.vision.learned.appearance import LearnedAppearance
+from faceparse.vision.learned.proposer import LearnedProposer
+from faceparse.vision.learned.weights import WEIGHTS
+from faceparse.vision.paper.appearance import HogAppearance
+from faceparse.vision.paper.viola_jones import ViolaJones
+from research.evaluation.markdown import show
+from research.papers import covers
+from research.papers.footage import FOOTAGE
+from research.papers.photos import photos
+from research.papers.tables import single_steps, whole_pipeline
 
 Rows = Iterator[tuple[str, dict[str, float]]]
 VARIANTS = {

@@ -1,47 +1,58 @@
-"""Make the shipped weights from public photos, on a GPU if torch sees one. docs/model-card.md has the details."""
+"""Make a folder of weights from public photos. docs/training.md describes the steps."""
 
 import argparse
+import shutil
+import sys
 from pathlib import Path
 
-from faceparse.model.weights import WEIGHTS
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
-STEPS = ("label", "pack", "learn", "fit")
+import cv2
+import torch
+
+from faceparse.vision.learned.weights import WEIGHTS
+from research.training import embedder_task, labels, pack, runs, sources
+from research.training.store import Store
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="folder for photos, labels and checkpoints; holds `teachers`")
-    parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
-    parser.add_argument("--minutes", nargs=2, type=float, default=(8, 7), metavar=("PROPOSER", "PARTS"))
-    parser.add_argument("--weights", type=Path, default=WEIGHTS, help="where the result goes")
+    steps = parser.add_subparsers(dest="step", required=True)
+    steps.add_parser("label").add_argument("benchmark", type=Path, help="folder of photos that must stay unseen")
+    steps.add_parser("pack")
+    steps.add_parser("vectors").add_argument("--faces", type=int, default=360_000)
+    mine = steps.add_parser("mine")
+    mine.add_argument("--batches", type=int, default=8000)
+    mine.add_argument("--start", type=Path, default=WEIGHTS, help="the weights that judge what covers a face")
+    learn = steps.add_parser("learn")
+    learn.add_argument("network", choices=runs.NETWORKS)
+    learn.add_argument("minutes", type=float)
+    learn.add_argument("--start", type=Path, nargs="?", const=WEIGHTS, help="go on from these weights, or the shipped")
+    steps.add_parser("export").add_argument("weights", type=Path, help="the folder to write, for the `weights` setting")
     args = parser.parse_args()
-    raw, labels, packed, checkpoints = (args.work / name for name in ("raw", "labels", "packed", "checkpoints"))
+    work = args.work
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
 
-    # Each step imports its own libraries, so that a machine hired only to learn needs just torch and OpenCV.
-    if "label" in args.steps:
-        from faceparse.training.labelling import label
-        from faceparse.training.sources import SOURCES, export
+    if args.step == "label":
+        for name in sources.SOURCES:
+            sources.export(name, work / "clones", work / "raw")
+        labels.label(work / "raw", work / "teachers", args.benchmark, work / "labels")
+    elif args.step == "pack":
+        pack.pack_photos(work / "labels", work / "packed")
+        pack.pack_labels(work / "raw", work / "labels", work / "packed")
+    elif args.step == "vectors":
+        embedder_task.label_faces(Store(work / "packed"), work / "teachers", work / "vectors", args.faces)
+    elif args.step == "mine":
+        runs.mine(work, args.start, args.batches)
+    elif args.step == "learn":
+        runs.learn(args.network, work, args.minutes, args.start)
+    else:
+        from research.training.shipping import write_weights
 
-        for name in SOURCES:
-            export(name, args.work / "clones", raw)
-        label(raw, args.work / "teachers", labels)
-    if "pack" in args.steps:
-        from faceparse.training.packing import pack_labels, pack_photos
-
-        if not (packed / "labels.npz").exists():
-            pack_photos(labels, packed)
-        pack_labels(raw, labels, packed)
-    if "learn" in args.steps:
-        from faceparse.training.learning import learn
-
-        learn(packed, checkpoints, *args.minutes)
-    if "fit" in args.steps:
-        from faceparse.training.calibrating import calibrate
-        from faceparse.training.fitting import fit
-
-        args.weights.mkdir(exist_ok=True)
-        fit(packed, checkpoints, args.weights)
-        calibrate(labels, args.weights)
+        shutil.copytree(WEIGHTS, args.weights, ignore=shutil.ignore_patterns("_*"))
+        write_weights(work, args.weights)
 
 
 if __name__ == "__main__":

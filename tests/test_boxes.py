@@ -1,6 +1,6 @@
 import numpy as np
 
-from faceparse.boxes import SAME_FACE, iou, pair, pair_after_gap
+from faceparse.vision.boxes import SAME_FACE, iou, pair, pair_after_gap
 
 
 def test_iou_counts_pixels():

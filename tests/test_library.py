@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import faceparse
-from faceparse.index.storage import store_for
+from faceparse.storage.locations import store_for
 from tests.clips import FACE_BOXES, SAMPLES, drifting, portrait, write_video
 
 PHOTO, CLIP = SAMPLES / "astronaut.jpg", SAMPLES / "two_shots.mp4"

@@ -1,20 +1,21 @@
 """Decoded frames as Pictures, without copying pixels where the decoder left 8-bit planar YUV."""
 
 import re
+from typing import Any
 
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from faceparse.faces import Bytes
-from faceparse.media.container import Video
 from faceparse.media.errors import check_size
 from faceparse.media.tone import HDR_TRANSFERS, tone_map
-from faceparse.picture import Picture
+from faceparse.media.video.container import Video
+from faceparse.media.video.decoder import is_field
+from faceparse.picture import BT601, BT709, BT2020, NO_COLOUR, Bytes, Picture
 
-NO_COLOUR = np.full((2, 2), 128, np.uint8)
 _BYTES, _WORDS = np.dtype(np.uint8), np.dtype(np.uint16)
+_MATRICES = {1: BT709, 4: BT601, 5: BT601, 6: BT601, 7: BT709, 9: BT2020, 10: BT2020}  # by the code of ITU-T H.273
 _PLANAR = re.compile(r"(?:yuv[aj]?4\d\dp|gray)(?:(\d+)le)?")
 
 
@@ -23,7 +24,8 @@ class PictureMaker:
 
     def __init__(self, video: Video, size: tuple[int, int] | None) -> None:
         self.size = size
-        self._context = video.context
+        self.pixel_aspect = 1.0
+        self._video, self._context = video, video.context
         self._tagged_aspect = None if video.seeks_by_byte else video.stream.sample_aspect_ratio  # broadcasts switch
         self._reformatter = VideoReformatter()
         self._layout: tuple[int, int, str] | None = None
@@ -33,10 +35,13 @@ class PictureMaker:
         layout = frame.width, frame.height, frame.format.name
         if layout != self._layout or frame.key_frame:
             self._study(frame, layout)
-        interlaced = frame.interlaced_frame
+        interlaced = frame.interlaced_frame and not self._field
         if not self._bits:
-            frame = self._reformatter.reformat(frame, format="yuv420p", dst_color_range=self._range, threads=1)
+            frame = self._reformatter.reformat(frame, format="yuv420p", threads=1, **self._conversion)
         planes, columns = planes_of(frame, self._bits or 8)
+        if any(self._crop):
+            planes = [cropped(plane[:, :used], self._crop) for plane, used in zip(planes, columns, strict=True)]
+            columns = [plane.shape[1] for plane in planes]
         if interlaced:  # one field, seen as rows twice as long
             planes = [plane[: len(plane) & ~1].reshape(len(plane) // 2 or 1, -1) for plane in planes]
         if self._bits > 8:
@@ -45,7 +50,8 @@ class PictureMaker:
             planes = tone_map(planes, self._transfer, self._range == ColorRange.JPEG)
         if self._bars != (0, 0):
             planes, columns = self._letterbox(planes, columns)
-        return Picture(tuple(planes), tuple(columns), *self.size, self._range == ColorRange.JPEG, *self._turn)  # type: ignore
+        full_range = self._range == ColorRange.JPEG
+        return Picture(tuple(planes), tuple(columns), *self.size, full_range, *self._turn, matrix=self._matrix)  # type: ignore
 
     def _study(self, frame: av.VideoFrame, layout: tuple[int, int, str]) -> None:
         """Work out what holds until the next keyframe or change of layout."""
@@ -55,8 +61,16 @@ class PictureMaker:
         self._bits = planar_bits(frame)
         self._range = ColorRange.JPEG if is_full_range(frame) else ColorRange.MPEG
         self._transfer = frame.color_trc
-        aspect = self._tagged_aspect or self._context.sample_aspect_ratio or 1
-        width = max(round(width * float(aspect)), 1)
+        self._field, self._crop = is_field(frame, self._video), crop_shares(frame, self._video)
+        self._matrix, self._conversion = (
+            _matrix(frame, self._video.is_still),
+            dict[str, Any]({"dst_color_range": self._range}),
+        )
+        if frame.format.is_rgb or frame.format.has_palette:
+            self._matrix, self._conversion["dst_colorspace"] = BT601, Colorspace.ITU601
+        self.pixel_aspect = float(self._tagged_aspect or self._context.sample_aspect_ratio or 1)
+        width = max(round(width * (1 - sum(self._crop[:2])) * self.pixel_aspect), 1)
+        height = round(height * (1 - sum(self._crop[2:]))) * (1 + self._field)
         shown = (height, width) if self._turn[0] else (width, height)
         check_size(*shown)
         self.size = self.size or shown
@@ -72,6 +86,31 @@ class PictureMaker:
             above, beside = round(len(plane) * self._bars[0]), round(used * self._bars[1])
             padded.append(np.pad(plane[:, :used], ((above, above), (beside, beside)), constant_values=black))
         return padded, [plane.shape[1] for plane in padded]
+
+
+def crop_shares(frame: av.VideoFrame, video: Video) -> tuple[float, ...]:
+    """The container's crop, as shares of the frame's sides. One that would leave nothing is ignored."""
+    left, right, top, bottom = video.crop
+    if left + right >= frame.width or top + bottom >= frame.height:
+        return 0, 0, 0, 0
+    return left / frame.width, right / frame.width, top / frame.height, bottom / frame.height
+
+
+def cropped(plane: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
+    if plane.shape == NO_COLOUR.shape:
+        return plane
+    left, right, top, bottom = (
+        int(share * side + 1e-6) for share, side in zip(shares, np.repeat(plane.shape[::-1], 2), strict=True)
+    )
+    return np.ascontiguousarray(plane[top : len(plane) - bottom, left : plane.shape[1] - right])
+
+
+def _matrix(frame: av.VideoFrame, is_still: bool) -> tuple[float, float]:
+    """Untagged video is taken as players take it: BT.709 if it is larger than standard definition."""
+    if frame.color_trc in HDR_TRANSFERS:  # which tone mapping leaves as BT.601
+        return BT601
+    high_definition = (frame.width >= 1280 or frame.height > 576) and not (is_still or is_full_range(frame))
+    return _MATRICES.get(frame.colorspace, BT709 if high_definition else BT601)
 
 
 def planar_bits(frame: av.VideoFrame) -> int:

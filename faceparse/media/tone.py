@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorTrc
 
-from faceparse.faces import Bytes
+from faceparse.picture import Bytes
 
 _PQ, _HLG = int(ColorTrc.SMPTE2084), int(ColorTrc.ARIB_STD_B67)
 HDR_TRANSFERS = frozenset((_PQ, _HLG))

@@ -3,14 +3,14 @@
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from faceparse.errors import FaceparseError
-from faceparse.index.result import Result
-from faceparse.index.store import Item
-from faceparse.run.summary import Summary
-from faceparse.run.units import Batch, Merge, Outcome, Shard, Unit, cost_s, looks_like_video
+from faceparse.media.suffixes import kind_by_suffix
+from faceparse.run.units import Batch, Merge, Outcome, Shard, Unit, cost_s
+from faceparse.storage.store import Item
+from faceparse.tables.result import Result
 
 BATCH_FILES = 500
 BATCH_S = 0.1, 8.0  # batches shrink towards the first as the job ends, so that the workers finish together
@@ -22,12 +22,13 @@ CRASH_STRIKES, STALL_STRIKES = 1, 2
 
 
 class Plan:
-    def __init__(self, summary: Summary, leftovers: Iterable[Result] = ()) -> None:
+    def __init__(self, wanted: Callable[[list[Result]], bool], leftovers: Iterable[Result] = ()) -> None:
+        """`wanted` hears of each finished file, and says whether its rows are to be written."""
         self.listed = False  # no more files will be added
         self.has_video = False
-        self.found = 0
+        self.found = self.finished = self.frames = 0
         self.cost_s = self.done_s = 0.0
-        self._summary = summary
+        self._wanted = wanted
         self._items: deque[Item] = deque()
         self._items_s = 0.0
         self._units: deque[Unit] = deque()  # shards and second tries, which go before new files
@@ -51,7 +52,7 @@ class Plan:
                 self._items.append(item)
                 self._items_s += (cost := cost_s(item))
                 self.cost_s += cost
-                self.has_video = self.has_video or looks_like_video(item)
+                self.has_video = self.has_video or kind_by_suffix(item.source) == "video"
 
     @property
     def backlog(self) -> int:
@@ -113,7 +114,7 @@ class Plan:
             self.done_s -= cost_s(item)
             self.cost_s -= cost_s(item) - sum(shard.cost_s for shard in missing)
         for result in outcome.results:
-            self._summary.frames += result.count
+            self.frames += result.count
             if result.lost:
                 self._lost_at[result.item] = min(result.shard, self._lost_at.get(result.item, result.shard))
             if result.shards == 1:  # whatever an earlier job left of this file is moot
@@ -126,9 +127,10 @@ class Plan:
     def _finish(self, item: Item) -> None:
         shards = [result for _, result in sorted(self._shards.pop(item).items())]
         self._lost_at.pop(item, None)
-        self._summary.count(shards)
-        self._finished.append(shards)
-        self._rows += sum(shard.count + shard.faces for shard in shards)
+        self.finished += 1
+        if self._wanted(shards):
+            self._finished.append(shards)
+            self._rows += sum(shard.rows for shard in shards)
 
     def _seal_if_full(self) -> None:
         """Between units only, so that a batch's piece feeds one part and can go when that is published."""

@@ -1,41 +1,31 @@
-"""What the driver and the workers say to each other. Light to import: the driver loads no decoder and no model."""
+"""What the driver and the workers say to each other."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from faceparse.index.layout import Layout
-from faceparse.index.result import Result
-from faceparse.index.store import Item
-from faceparse.settings import Settings
+from faceparse.media.suffixes import likely_a_still
+from faceparse.stages.stage import Stage
+from faceparse.storage.store import Item
+from faceparse.tables.layout import Layout
+from faceparse.tables.result import Result
 
-_STILL_SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".webp", ".avif", ".tif", ".tiff", ".bmp")
-_VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".mxf", ".wmv")
-
-
-def looks_like_still(item: Item) -> bool:
-    """A guess, for scheduling only. Workers tell a file by its content."""
-    return item.source.lower().endswith(_STILL_SUFFIXES)
-
-
-def looks_like_video(item: Item) -> bool:
-    return item.source.lower().endswith(_VIDEO_SUFFIXES)
+if TYPE_CHECKING:
+    from faceparse.tables.staging import Staged
 
 
 def cost_s(item: Item) -> float:
     """Rough CPU seconds, to size batches and to estimate the time left."""
-    return 0.004 + max(item.size, 0) * (4e-8 if looks_like_still(item) else 4e-7)
+    return 0.004 + max(item.size, 0) * (4e-8 if likely_a_still(item.source) else 4e-7)
 
 
 @dataclass(frozen=True)
 class Context:
     """All that a worker needs to know of a job."""
 
-    settings: Settings
-    model_bytes: bytes | None
+    stage: Stage
     layout: Layout
-    fingerprint: str
-    key: str  # names the settings, the weights and the release
-    token: str  # a file under _work, which a worker sees only if it shares the index with the driver
+    token: str  # a file under _work, which a worker sees only if it shares that folder with the driver
+    environment: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -70,16 +60,25 @@ Unit = Batch | Shard | Merge
 
 
 class Beat(NamedTuple):
-    """A running unit's progress."""
+    """A running unit's `Pulse`."""
 
-    ticks: int = 0  # reads and frames; 0 while the models load
+    ticks: int = 0  # 0 while the models load
     frames: int = 0
-    cost_s: float = 0.0  # how much of the unit's cost is behind it
+    cost_s: float = 0.0
     files: int = 0
+    outage: bool = False  # it is waiting for the storage to answer
 
 
 @dataclass
 class Outcome:
     results: list[Result] = field(default_factory=list)
     splits: list[list[Shard]] = field(default_factory=list)
-    part: tuple[str, list[str]] | None = None  # a merge's staged part, and its tables
+    staged: "Staged | None" = None  # a merge's part
+    faces: int = 0  # in it
+
+
+class Fault(NamedTuple):
+    """A file's own faults come back as results, so this one is the job's."""
+
+    message: str
+    traceback: str | None  # if faceparse did not expect it

@@ -1,13 +1,16 @@
 """Draw a row of the `faces` table on its picture."""
 
 import colorsys
+from functools import lru_cache
 from itertools import pairwise
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
-from faceparse.faces import COMPONENTS, Bytes
-from faceparse.view.access import Row
+from faceparse.picture import Bytes
+from faceparse.tables.index import Row
+from faceparse.vision.faces import COMPONENTS
 
 Colour = tuple[int, int, int]
 VISIBLE, HIDDEN = (255, 255, 255), (255, 40, 40)
@@ -45,8 +48,8 @@ def draw_face(rgb: Bytes, face: Row) -> None:
     origin = points[_NOSE_TIP] if known[_NOSE_TIP] else np.array([x + width / 2, y + height / 2])
     for axis, shade in zip(pose_axes(face["yaw_deg"], face["pitch_deg"], face["roll_deg"]), _AXES, strict=True):
         _lines(rgb, np.array([[origin, origin + 0.4 * height * axis]]), shade, stroke + (height >= 100))
-    if face["track_id"] is not None:
-        _label(rgb, str(face["track_id"]), round(x), round(y), colour)
+    if labels := [str(label) for label in (face["track_id"], face.get("person")) if label is not None]:
+        _label(rgb, ": ".join(labels), round(x), round(y), colour)
 
 
 def pose_axes(yaw_deg: float, pitch_deg: float | None, roll_deg: float | None) -> np.ndarray:
@@ -68,9 +71,20 @@ def _lines(rgb: Bytes, lines: np.ndarray, colour: Colour, stroke: int) -> None:
 
 
 def _label(rgb: Bytes, text: str, x: int, y: int, colour: Colour) -> None:
-    scale = max(min(rgb.shape[:2]) / 1100, 0.4)
-    stroke = max(round(scale * 1.6), 1)
-    (width, height), pad = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, stroke)
-    x, y = max(x, 0), max(y, height + 2 * pad)
-    cv2.rectangle(rgb, (x, y - height - 2 * pad), (x + width + 2 * pad, y), colour, cv2.FILLED)
-    cv2.putText(rgb, text, (x + pad, y - pad), cv2.FONT_HERSHEY_SIMPLEX, scale, (0, 0, 0), stroke, cv2.LINE_AA)
+    tag = _tag(text, max(round(min(rgb.shape[:2]) / 40), 13), colour)
+    x, y = min(max(x, 0), max(rgb.shape[1] - tag.shape[1], 0)), max(y - len(tag), 0)
+    room = rgb[y : y + len(tag), x : x + tag.shape[1]]
+    room[:] = tag[: len(room), : room.shape[1]]
+
+
+@lru_cache(maxsize=256)
+def _tag(text: str, size: int, colour: Colour) -> Bytes:
+    """Pillow's own font has little beyond ASCII, so DejaVu is used where the system has it."""
+    try:
+        font: ImageFont.FreeTypeFont | ImageFont.ImageFont = ImageFont.truetype("DejaVuSans.ttf", size)
+    except OSError:
+        font = ImageFont.load_default(size)
+    text = " ".join(text.split())[:60]
+    image = Image.new("RGB", (round(font.getlength(text)) + size // 2, round(1.35 * size)), colour)
+    ImageDraw.Draw(image).text((size // 4, size // 16), text, "black", font)
+    return np.asarray(image)

@@ -3,25 +3,26 @@
 import json
 import random
 import re
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from faceparse.index.reading import Index
-from faceparse.index.schemas import TIMINGS
-from faceparse.index.storage import Location
-from faceparse.run.summary import STATUSES, counted, printable
-from faceparse.view.access import ask
+from faceparse.run.progress import Report
+from faceparse.run.summary import STATUSES, by_suffix, suffix_of
+from faceparse.storage.locations import Location
+from faceparse.tables.index import Index, ask
+from faceparse.vision.frames import TIMINGS
+from faceparse.wording import clock, counted, printable
 
 MOST_TIMED_PARTS = 64
 _MOST_TIMED_FRAMES = 250_000  # of each part
 _CAUSES_PRINTED = 20
-_EXAMPLES = 3
+_EXAMPLES, _PEOPLE_SHOWN = 3, 10
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class Status:
     stage_ms: dict[str, float]  # mean for a frame examined
     timed_frames: int  # how many frames those means are over: in a large index, a sample
     running: dict[str, Any] | None
+    faces_in_stills: int
+    skipped: dict[str, int]  # by suffix
+    notes: dict[str, int]  # files by their note
+    made_with: dict[str, int]  # files by the release and the weights that made their rows
+    people: int | None  # None if the index was never asked for them
+    most_seen: list[dict[str, Any]]  # the first rows of `people`
+    damage: str | None
 
     def json(self) -> str:
         return json.dumps(asdict(self), indent=2)
@@ -55,15 +63,32 @@ class Status:
         length = f"{self.video_hours:,.2f} hours" if self.video_hours >= 0.1 else f"{self.video_hours * 3600:.1f} s"
         lines = [
             self.location,
-            *([f"Running   {_progress(self.running)}"] if self.running else []),
+            *([f"Damaged   {self.damage}"] if self.damage else []),
+            *(
+                [f"Running   {Report(**{key: self.running[key] for key in Report._fields if key in self.running})}"]
+                if self.running
+                else []
+            ),
             f"Files     {sum(self.files.values()):,}: {statuses}",
             f"Indexed   {counted(self.videos, 'video')} ({length}) and {counted(self.images, 'still')}",
-            f"Found     {counted(self.faces, 'face')} and {counted(self.tracks, 'track')}"
-            f" in {counted(self.frames, 'frame')}",
+            f"Found     {counted(self.tracks, 'track')} in videos, {counted(self.faces_in_stills, 'face')} in stills",
+            f"Rows      {counted(self.frames, 'frame')}, {self.faces:,} of `faces`: one for each face in each frame",
+            *([f"Skipped   {by_suffix(Counter(self.skipped))}"] if self.skipped else []),
+            *(f"Note      {counted(count, 'file')}: {note}" for note, count in self.notes.items()),
+            *(
+                f"Made by   {name}: {counted(count, 'file')}"
+                for name, count in self.made_with.items()
+                if len(self.made_with) > 1
+            ),
         ]
-        if self.stage_ms:
-            lines += ["", f"Time by stage, in ms a frame (mean of {counted(self.timed_frames, 'frame')})"]
-            lines += [f"  {stage:<12}{ms:8.3f}" for stage, ms in self.stage_ms.items()]
+        if self.people is not None:
+            most = ", of whom these are seen most" * (self.people > _PEOPLE_SHOWN)
+            lines += ["", counted(self.people, "person", "people") + most]
+            lines += [
+                f"  {row['person_id']}  {clock(row['seconds']):>9} on screen, "
+                f"{counted(row['appearances'], 'appearance')} in {counted(row['files'], 'file')}  {row['name'] or ''}".rstrip()
+                for row in self.most_seen
+            ]
         if self.failures:
             lines += ["", "Failures by cause"]
         for failure in self.failures[:_CAUSES_PRINTED]:
@@ -71,12 +96,15 @@ class Status:
             lines += [f"      {source}" for source in failure.examples]
         if len(self.failures) > _CAUSES_PRINTED:
             lines += [f"  and {counted(len(self.failures) - _CAUSES_PRINTED, 'more cause')}, which --json lists"]
+        if self.stage_ms:
+            lines += ["", f"Time by stage, in ms a frame (mean of {counted(self.timed_frames, 'frame')})"]
+            lines += [f"  {stage:<12}{ms:8.3f}" for stage, ms in self.stage_ms.items()]
         return printable(lines)
 
 
 def status(location: Location) -> Status:
     """Counts the files committed so far, so it also works while a job is running."""
-    return ask(location, lambda index: status_of(index, index.files.to_table()))
+    return ask(location, lambda index: status_of(index, index.snapshot.read("files")), damaged=True)
 
 
 def status_of(index: Index, files: pa.Table) -> Status:
@@ -88,6 +116,7 @@ def status_of(index: Index, files: pa.Table) -> Status:
 
     indexed = files.filter(ds.field("status").isin(["ok", "partial"]))
     stage_ms, timed_frames = _stage_ms(index)
+    manifest, people = index.snapshot.manifest, index.snapshot.read("people").drop_columns("part")
     return Status(
         location=index.location,
         files={status: count(files, "status", status) for status in STATUSES},
@@ -101,6 +130,18 @@ def status_of(index: Index, files: pa.Table) -> Status:
         stage_ms=stage_ms,
         timed_frames=timed_frames,
         running=index.progress(),
+        faces_in_stills=pc.sum(files.filter(ds.field("kind") == "image")["faces"]).as_py() or 0,
+        skipped=dict(
+            Counter(map(suffix_of, files.filter(ds.field("status") == "skipped")["source"].to_pylist())).most_common()
+        ),
+        notes=dict(Counter(files["note"].drop_null().to_pylist()).most_common(_CAUSES_PRINTED)),
+        made_with={
+            "faceparse {version}, weights {fingerprint} ({id})".format(id=recipe, **manifest.made_with[recipe]): number
+            for recipe, number in Counter(files["made_with"].drop_null().to_pylist()).items()
+        },
+        people=len(people) if manifest.embedder else None,
+        most_seen=people[:_PEOPLE_SHOWN].to_pylist(),
+        damage=index.damage,
     )
 
 
@@ -137,11 +178,3 @@ def _stage_ms(index: Index) -> tuple[dict[str, float], int]:
         for at, name in enumerate(TIMINGS)
     }
     return stage_ms, sum(read for _, read, _ in measured)
-
-
-def _progress(running: dict[str, Any]) -> str:
-    left = "" if running["seconds_left"] is None else f", {timedelta(seconds=round(running['seconds_left']))} left"
-    return (
-        f"{running['files_done']:,} of {counted(running['files_found'], 'file')}, "
-        f"{running['frames_per_s']:,.0f} frames a second on {counted(running['workers'], 'worker')}{left}"
-    )

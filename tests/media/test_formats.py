@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from faceparse.media.probe import probe
-from faceparse.media.spans import plan_spans
-from faceparse.media.stills import read_still
-from faceparse.media.video import VideoReader
+from faceparse.media.stills.reader import read_still
+from faceparse.media.video.reader import VideoReader
+from faceparse.media.video.spans import plan_spans
 
 FORMATS = Path(__file__).parents[3] / "shared/bench/sets/formats"
 if not FORMATS.exists():

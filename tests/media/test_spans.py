@@ -11,9 +11,9 @@ import av
 import pytest
 
 from faceparse.media import survey
-from faceparse.media.seeking import SAME_TIME_S, Player
-from faceparse.media.spans import plan_spans
-from faceparse.media.video import Span, VideoReader
+from faceparse.media.video.player import SAME_TIME_S, Player
+from faceparse.media.video.reader import Span, VideoReader
+from faceparse.media.video.spans import plan_spans
 from tests.clips import number_of, numbered, write_video
 
 COUNT = 200

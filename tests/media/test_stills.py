@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from faceparse.media.errors import MediaError
 from faceparse.media.probe import HEAD_BYTES, probe, sniff
-from faceparse.media.stills import read_still
+from faceparse.media.stills.reader import read_still
 from tests.clips import numbered, scene, write_video
 
 RGB = scene(size=(321, 243), centre=(0.3, 0.4))

@@ -13,8 +13,8 @@ from PIL import Image
 
 from faceparse.media.errors import MediaError
 from faceparse.media.probe import probe
-from faceparse.media.spans import plan_spans
-from faceparse.media.video import VideoReader
+from faceparse.media.video.reader import VideoReader
+from faceparse.media.video.spans import plan_spans
 from tests.clips import drifting, number_of, numbered, scene, write_video
 
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pyarrow.dataset as ds
 
-from faceparse.index.schemas import SCHEMAS
-from faceparse.index.storage import is_remote, store_for
+from faceparse.storage.locations import is_remote, store_for
+from faceparse.tables.schemas import SCHEMAS
 from tests.clips import write_video
 
 KEYS = {

@@ -9,14 +9,14 @@ import tracemalloc
 import duckdb
 import pandas as pd
 import pytest
+from faceparse.index import parts, pieces
 
 from faceparse.errors import FaceparseError
-from faceparse.faces import FACE
-from faceparse.index import parts, pieces
-from faceparse.index.reading import open_index
-from faceparse.index.schemas import SCHEMAS
-from faceparse.index.storage import locate, read_bytes
 from faceparse.run import engine, job, session
+from faceparse.storage.locations import locate, read_bytes
+from faceparse.tables.index import open_index
+from faceparse.tables.schemas import SCHEMAS
+from faceparse.vision.faces import FACE
 from tests.run.archive import by_name, film, photo, plain_read, rows
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file names")

@@ -3,11 +3,11 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceparse.index.result import Result, verdict
-from faceparse.index.store import Item
 from faceparse.run.plan import BATCH_S, Plan
 from faceparse.run.summary import Summary
 from faceparse.run.units import Batch, Merge, Outcome, Shard
+from faceparse.storage.store import Item
+from faceparse.tables.result import Result, verdict
 
 FILES = st.lists(st.tuples(st.integers(0, 10**7), st.integers(1, 4), st.booleans()), max_size=40)
 

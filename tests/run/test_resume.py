@@ -6,11 +6,11 @@ import shutil
 import threading
 
 import pytest
+from faceparse.index import pieces
 
 from faceparse.errors import FaceparseError
-from faceparse.index import pieces
-from faceparse.index.disk import Disk
-from faceparse.index.reading import open_index
+from faceparse.storage.disk import Disk
+from faceparse.tables.index import open_index
 from tests.run.archive import KEYS, film, photo, rows
 
 

@@ -12,13 +12,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import s3fs
-
-from faceparse.errors import FaceparseError
 from faceparse.index import lock
 from faceparse.index import s3 as s3_store
-from faceparse.index.layout import Layout
-from faceparse.index.reading import open_index
-from faceparse.index.storage import open_source
+
+from faceparse.errors import FaceparseError
+from faceparse.storage.locations import open_source
+from faceparse.tables.index import open_index
+from faceparse.tables.layout import Layout
 from tests.clips import write_video
 from tests.run.archive import by_name, photo, rows, upload
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from faceparse.faces import COMPONENTS
-from faceparse.index.layout import EMPTY_PART, METADATA, Layout, new_id
-from faceparse.index.schemas import FORMAT_VERSION, SCHEMAS, TIMINGS
-from faceparse.index.storage import is_remote, stat
+from faceparse.storage.locations import is_remote, stat
+from faceparse.tables.layout import EMPTY_PART, METADATA, Layout, new_id
+from faceparse.tables.schemas import FORMAT_VERSION, SCHEMAS, TIMINGS
+from faceparse.vision.faces import COMPONENTS
 
 
 def write_part(location, **tables):

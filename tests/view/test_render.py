@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from faceparse.errors import FaceparseError
-from faceparse.index.storage import read_bytes, store_for
-from faceparse.media.video import VideoReader
+from faceparse.media.video.reader import VideoReader
+from faceparse.storage.locations import read_bytes, store_for
 from faceparse.view.overlay import HIDDEN, draw_face, pose_axes, track_colour
 from faceparse.view.render import render
 from tests.clips import number_of, numbered, write_video

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from faceparse.errors import FaceparseError
-from faceparse.index.storage import read_bytes, store_for
+from faceparse.storage.locations import read_bytes, store_for
 from faceparse.view.render import render
 from faceparse.view.report import report
 from tests.clips import write_video

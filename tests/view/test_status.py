@@ -2,10 +2,10 @@ import json
 import time
 
 import pytest
+from faceparse.view.access import ask
 
 from faceparse.errors import FaceparseError
 from faceparse.view import status as status_module
-from faceparse.view.access import ask
 from faceparse.view.status import status
 from tests.view.made import file_row, frame_row, track_row, write_part
 

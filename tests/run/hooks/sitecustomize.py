@@ -44,7 +44,7 @@ def _patch(engine):
 
 class _Finder:
     def find_spec(self, name, path, target=None):
-        if name == "faceparse.parse.parser":
+        if name == "faceparse.vision.parser":
             return importlib.util.spec_from_file_location(name, Path(__file__).with_name("stand_in.py"))
         if name != "faceparse.run.engine":
             return None

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
-from faceparse.boxes import pair
-from faceparse.faces import FACE
+from faceparse.vision.boxes import pair
+from faceparse.vision.faces import FACE
 
 
 def _parse(picture):

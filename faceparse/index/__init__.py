@@ -1,1 +1,0 @@
-"""The Parquet tables: schemas, writing, joining shards and reading."""

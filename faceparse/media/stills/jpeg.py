@@ -1,0 +1,43 @@
+"""JPEG, by whichever decoder is faster at the size that is needed."""
+
+import io
+from contextlib import suppress
+
+import av
+from PIL import Image
+
+from faceparse.media.errors import MAX_PIXELS
+from faceparse.media.planes import is_full_range, planar_bits, planes_of
+from faceparse.media.source import Source
+from faceparse.media.stills.pillow import picture_of
+from faceparse.picture import Picture
+
+_LIBJPEG_SHRINK = 4
+_END_OF_IMAGE = b"\xff\xd9"
+
+
+def read_jpeg(source: Source, image: Image.Image, shrink: int) -> tuple[Picture, str | None]:
+    """The picture as stored, and its damage.
+
+    FFmpeg hands over the planes as they are, which beats libjpeg until that can leave most of them out.
+    """
+    if image.mode != "CMYK" and (shrink < _LIBJPEG_SHRINK or image.info.get("progressive")):
+        decoder = av.CodecContext.create("mjpeg", "r")
+        decoder.thread_count, decoder.options = 1, {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
+        data = source.read_at(0, source.size)
+        with suppress(av.FFmpegError):  # libjpeg reads more variants, and says what is wrong with the rest
+            for frame in decoder.decode(av.Packet(data)) if data.rfind(_END_OF_IMAGE) > data.rfind(b"\xff\xda") else ():
+                if planar_bits(frame) == 8 and len(frame.planes) < 4 and (frame.width, frame.height) == image.size:
+                    return Picture(*map(tuple, planes_of(frame)), *image.size, is_full_range(frame)), None  # type: ignore
+    try:
+        return _with_libjpeg(image, shrink), None
+    except OSError as error:
+        if "truncated" not in str(error):
+            raise
+    mended = Image.open(io.BytesIO(source.read_at(0, source.size) + _END_OF_IMAGE))  # libjpeg leaves the rest grey
+    return _with_libjpeg(mended, shrink), "truncated: the end of the picture is missing"
+
+
+def _with_libjpeg(image: Image.Image, shrink: int) -> Picture:
+    image.draft(None, (max(image.width // shrink, 1), max(image.height // shrink, 1)))
+    return picture_of(image)

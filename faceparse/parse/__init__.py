@@ -1,1 +1,0 @@
-"""Pictures in, faces out. Knows no files and no Ray."""

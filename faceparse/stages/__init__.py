@@ -1,0 +1,1 @@
+"""What workers do to files. Each stage has its own tables, settings and commit record."""

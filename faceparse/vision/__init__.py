@@ -1,0 +1,1 @@
+"""From pictures to faces, tracks, shots and embeddings. Knows no files and no Ray."""

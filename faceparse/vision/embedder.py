@@ -1,0 +1,63 @@
+"""Faces to vectors that are alike for one person."""
+
+import numpy as np
+
+from faceparse.errors import FaceparseError
+from faceparse.picture import Picture
+from faceparse.vision.alignment import ALIGNED_PX, aligned
+from faceparse.vision.faces import Faces, Floats
+from faceparse.vision.learned.network import session
+from faceparse.vision.learned.weights import EMBEDDER
+from faceparse.vision.models import Models
+from faceparse.vision.settings import PeopleSettings
+
+LEAST_CERTAINTY = 0.42  # a shorter vector tells too little to say who it is
+
+
+class _Network:
+    def __init__(self, model: bytes, settings: PeopleSettings) -> None:
+        self._session, self._settings = session(model), settings
+        (given,) = self._session.get_inputs()
+        self._input, self._channels_last = given.name, given.shape[-1] == 3
+
+    def __call__(self, rgb: np.ndarray) -> Floats:
+        pixels = rgb[..., ::-1] if self._settings.channels == "bgr" else rgb
+        pixels = (pixels if self._channels_last else pixels.transpose(2, 0, 1)).astype(np.float32, order="C")
+        if (self._settings.mean, self._settings.deviation) != (0, 1):
+            pixels = (pixels - self._settings.mean) / self._settings.deviation
+        return self._session.run(None, {self._input: pixels[None]})[0].ravel().astype(np.float32)
+
+
+class Embedder:
+    """A vector's length, from 0 to about 1, is how much the picture tells of who it is.
+
+    The shipped network gives that by itself. With the user's own, it still supplies the length.
+    """
+
+    enough_px = ALIGNED_PX  # a face's height beyond which more pixels add nothing
+
+    def __init__(self, models: Models, settings: PeopleSettings | None = None) -> None:
+        self._shipped, blank = (
+            _Network(models[EMBEDDER], PeopleSettings()),
+            np.zeros((ALIGNED_PX, ALIGNED_PX, 3), np.uint8),
+        )
+        self._own = None
+        try:
+            if settings and settings.model:
+                self._own = _Network(models["people"], settings)
+            self.size = len((self._own or self._shipped)(blank))
+        except Exception as error:  # onnxruntime's errors share no base class
+            reason = " ".join(str(error).split())[:200]
+            raise FaceparseError(
+                f"people.model must be an ONNX network that takes one 112 px face: {reason}"
+            ) from error
+
+    def __call__(self, picture: Picture, faces: Faces) -> Floats:
+        vectors = np.zeros((len(faces), self.size), np.float32)
+        for n, face in enumerate(faces):
+            vector = self._shipped(rgb := aligned(picture, face))
+            if self._own:
+                own = np.nan_to_num(self._own(rgb))
+                vector = own * (np.linalg.norm(vector) / (np.linalg.norm(own) + 1e-9))
+            vectors[n] = vector
+        return vectors

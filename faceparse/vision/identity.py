@@ -1,0 +1,60 @@
+"""Whether a track still holds the same face, and which lost track a new face resumes.
+
+Everything here lasts only as long as the track does, and none of it is stored.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from faceparse.vision.faces import Floats
+
+DRIFT = 0.2  # a signature this far from the one last embedded is worth embedding again
+_ANOTHER, _THE_SAME = (
+    0.2,
+    0.4,
+)  # cosines: below the first it is someone else, and from the second on it adds to the look
+_TELLING = 0.3  # the least product of two vectors' lengths at which their cosine means something
+_RESUMING, _RESUMING_IN_PLACE = 0.36, 0.2
+_IN_PLACE_S, _IN_PLACE_SIDES = 0.3, 0.6
+
+
+def distance(a: np.ndarray, b: np.ndarray) -> Floats:
+    """Between signatures, which are a face's luma on a coarse grid: 0 for the same picture, 1 for unrelated ones."""
+    a, b = (each - each.mean(-1, keepdims=True, dtype=np.float32) for each in (a, b))
+    return 1 - (a * b).sum(-1) / np.sqrt((a * a).sum(-1) * (b * b).sum(-1) + 1)
+
+
+@dataclass(slots=True)
+class Look:
+    """What a track's face looks like."""
+
+    signature: np.ndarray  # of the face last embedded
+    total: Floats  # of its embeddings
+    certainty: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.certainty = float(np.linalg.norm(self.total))
+
+    def cosine(self, other: "Look") -> float:
+        return float(self.total @ other.total / (np.linalg.norm(self.total) * np.linalg.norm(other.total) + 1e-9))
+
+    def is_another(self, other: "Look") -> bool:
+        return self.certainty * other.certainty >= _TELLING and self.cosine(other) < _ANOTHER
+
+    def add(self, other: "Look") -> None:
+        self.signature = other.signature
+        if self.cosine(other) >= _THE_SAME or self.certainty**2 < _TELLING:
+            self.total, self.certainty = self.total + other.total, max(self.certainty, other.certainty)
+
+
+def claim_to_resume(lost: Floats, new: Floats, gap_s: float, looks: tuple[Look, Look] | None) -> float:
+    """Above 0 if the face in the box `new` may be the one last seen in the box `lost`; the higher the likelier."""
+    side = (lost[3] + new[3]) / 2
+    apart = float(np.hypot(*(lost[:2] + lost[2:] / 2 - new[:2] - new[2:] / 2)) / side)
+    if not 0.5 < new[3] / lost[3] < 2 or apart > (min(1.5 + 4 * gap_s, 5) if looks else 1.2):
+        return 0
+    if looks is None:
+        return 2 - apart
+    in_place = apart <= _IN_PLACE_SIDES and gap_s <= _IN_PLACE_S
+    return looks[0].cosine(looks[1]) - (_RESUMING_IN_PLACE if in_place else _RESUMING + 0.02 * apart)

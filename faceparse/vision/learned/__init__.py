@@ -1,0 +1,1 @@
+"""The default detector: networks that propose faces and give the trees their part responses."""

@@ -1,0 +1,129 @@
+"""The default detector. A light network verifies every proposal and fits small faces; the full one fits the others."""
+
+import numpy as np
+
+from faceparse.picture import Picture
+from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, new_faces, review
+from faceparse.vision.faces import FACE, NO_FACES, STAGES, Faces, Floats
+from faceparse.vision.kernels.suppression import suppress
+from faceparse.vision.learned.appearance import LearnedAppearance
+from faceparse.vision.learned.shapes import FULL, LIGHT
+from faceparse.vision.models import Models
+from faceparse.vision.records import concatenate
+from faceparse.vision.search import Search
+from faceparse.vision.settings import ParseSettings
+from faceparse.vision.stopwatch import SUPPRESS, Stopwatch
+
+FULL_FROM_PX = 34.0  # a window's side. Eyes and lips can be told from here up
+_ENOUGH_FACE_PX = 48  # a still may be decoded smaller as long as its smallest face keeps this height
+_LOGITS = -2.0, 2.5  # the proposer's logit counts within these limits, and as the lower where it proposes nothing
+# A small face is fitted a second time if its score is this near the thresholds, or if it lies further than this from
+# where it was proposed, in sides.
+_DOUBT, _NEAR = 2.0, 0.2
+_JUMP = 0.16  # a followed face that moves further than this, in sides, is fitted again where it landed
+# A large window that the proposer believes in and that holds no face may have the wrong size or the wrong roll.
+_BELIEVED, _DETAILED_PX = 0.5, 96
+_OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1, 1)], np.float32)
+_OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75, 180)], np.float32)
+_AGREEMENT = 0.015  # two fits this close, in sides, are both sound, and their mean is better than either
+
+
+class LearnedDetector:
+    def __init__(self, settings: ParseSettings, models: Models, proposer: Proposer) -> None:
+        self._limits, self._proposer = settings.faces, proposer
+        self._light, self._full = (
+            Search(LearnedAppearance(models, name, crop), settings.search)
+            for name, crop in (("light", LIGHT), ("parts", FULL))
+        )
+        self._weight = settings.proposer.weight * (settings.proposer.kind == "learned")
+        self._theta = self._full.theta
+        self._floor = float(self._theta[1]) - settings.tracking.slack
+
+    def least_scale(self, width: int, height: int) -> float:
+        return min(1.0, _ENOUGH_FACE_PX / self._limits.min_height(width, height))
+
+    def warm_up(self, blank: Picture) -> None:
+        self.find(blank, Stopwatch())
+        self.follow(blank, self._light.warm_up(blank), Stopwatch())
+
+    def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES) -> Faces:
+        """The proposer finds faces best upright. If those that it finds are not, it looks at the picture turned."""
+        quarters = _quarters(known)
+        faces = self._find(picture, quarters, watch, known)
+        if not len(known) and (turned := _quarters(faces)):
+            faces = concatenate((faces, self._find(picture, turned, watch, faces)), FACE)
+        return faces
+
+    def _find(self, picture: Picture, quarters: int, watch: Stopwatch, known: Faces) -> Faces:
+        least = self._limits.min_height(picture.width, picture.height)
+        turned = picture.turned(-quarters) if quarters else picture
+        windows = self._proposer.propose(turned, least, watch)
+        for _ in range(quarters):
+            windows[:, :2], windows[:, 3] = np.c_[turned.height - 1 - windows[:, 1], windows[:, 0]], windows[:, 3] + 90
+            turned = turned.turned(1)
+        priors = self._weight * windows[:, 4].clip(*_LOGITS)
+        if len(known):
+            claimed, lowest = claims(windows, known), self._weight * _LOGITS[0]
+            known["prior"] = np.where(claimed, priors[:, None], lowest).max(0, initial=lowest)
+            windows, priors = windows[~claimed.any(1)], priors[~claimed.any(1)]
+        faces = self._detect(picture, windows[:, :4], priors, least, watch) if len(windows) else NO_FACES
+        faces = new_faces(faces, known, least, self._limits.max_overlap)
+        watch.lap(SUPPRESS)
+        return faces
+
+    def _detect(self, picture: Picture, windows: Floats, priors: Floats, least: float, watch: Stopwatch) -> Faces:
+        sure, floor = self._theta[:2].tolist()
+        bare_floor = floor - _DOUBT - self._weight * _LOGITS[1]
+        faces = self._light.detect(picture, windows, watch, bare_floor)
+        believed = (priors > _BELIEVED * self._weight) & (windows[:, 2] >= _DETAILED_PX)
+        for n in np.flatnonzero(believed & (faces["score"] + priors < sure)):
+            tries = self._light.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, bare_floor)
+            if tries["score"].max() > faces["score"][n]:
+                faces[n] = tries[tries["score"].argmax()]
+        faces["prior"] = priors
+        moved = np.abs(faces["window"] - windows)[:, :3].max(1) > _NEAR * windows[:, 2]
+        there = review(faces, faces, self._theta, floor - _DOUBT, SIZE_MARGIN**2 * least) >= 0
+        final = there & ~moved & (faces["score"] >= sure + _DOUBT) & (faces["window"][:, 2] < FULL_FROM_PX)
+        again = suppress(faces.compress(there & ~final), 0.8)
+        if len(again):  # the networks are most exact on a face that is centred and upright, as the first fit has it
+            again = self._fitted_twice(picture, self.follow(picture, again, watch), watch)
+            again["stage"], again["track"] = STAGES.index("detect"), -1
+        return concatenate((faces.compress(final), again), FACE)
+
+    def _fitted_twice(self, picture: Picture, faces: Faces, watch: Stopwatch) -> Faces:
+        """Where a face is large enough for better landmarks to show."""
+        faces["track"] = range(len(faces))
+        if (large := faces["accepted"] & (faces["window"][:, 2] >= _DETAILED_PX)).any():
+            second = self.follow(picture, faces.compress(large), watch)
+            change = faces["landmarks"][second["track"]] - second["landmarks"]
+            agree = np.abs(change).mean((1, 2)) < _AGREEMENT * second["window"][:, 2]
+            second["landmarks"] += change * (agree / np.float32(2))[:, None, None]
+            faces[second["track"]] = second
+        return faces
+
+    def follow(self, picture: Picture, previous: Faces, watch: Stopwatch) -> Faces:
+        least = SIZE_MARGIN**2 * self._limits.min_height(picture.width, picture.height)
+        faces, moves = self._fit(picture, previous, least, watch)
+        if moves.max() > _JUMP:
+            jumped = moves > _JUMP
+            faces[jumped], moves[jumped] = self._fit(picture, faces.compress(jumped), least, watch)
+        return suppress(faces.compress(moves >= 0) if moves.min() < 0 else faces, self._limits.max_overlap)
+
+    def _fit(self, picture: Picture, previous: Faces, least: float, watch: Stopwatch) -> tuple[Faces, Floats]:
+        large, bare_floor = previous["window"][:, 2] >= FULL_FROM_PX, self._floor - self._weight * _LOGITS[1]
+        if (count := np.count_nonzero(large)) in (0, len(previous)):
+            faces = (self._full if count else self._light).track(picture, previous, watch, bare_floor)
+        else:
+            faces = previous.copy()
+            for search, chosen in (self._full, large), (self._light, ~large):
+                faces[chosen] = search.track(picture, previous.compress(chosen), watch, bare_floor)
+        return faces, review(faces, previous, self._theta, self._floor, least)
+
+
+def _quarters(faces: Faces) -> int:
+    """By how many quarter turns most of the faces are turned clockwise; 0 where they do not agree."""
+    if not len(faces):
+        return 0
+    rolls = faces["window"][:, 3] / 90
+    counts = np.bincount(np.where(np.abs(rolls - rolls.round()) < 0.3, rolls.round() % 4, 0).astype(int))
+    return int(counts.argmax()) if 2 * counts.max() > len(faces) else 0

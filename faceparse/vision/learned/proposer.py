@@ -1,0 +1,86 @@
+"""The learned proposer: one small network, run on the picture and on much smaller copies of it."""
+
+import io
+
+import numpy as np
+
+from faceparse.picture import Picture
+from faceparse.vision.boxes import squares
+from faceparse.vision.faces import Floats
+from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.kernels.suppression import survivors
+from faceparse.vision.learned.crops import scene
+from faceparse.vision.learned.network import session
+from faceparse.vision.learned.shapes import PROPOSED_SIDE_PX, SIDE_PER_HEIGHT, STRIDE_PX
+from faceparse.vision.models import Models
+from faceparse.vision.settings import ProposerSettings
+from faceparse.vision.stopwatch import PROPOSE, Stopwatch
+
+_LARGEST_SIDE_PX = 60  # that one level finds well
+_LEVEL_STEP = 4
+_MOST_PIXELS = 16e6  # in the network's input, which bounds its memory; only settings far below the defaults reach it
+_SMALLEST_SHARE = 0.75  # of the least height: a rough window may be this much smaller than its face
+_OVERLAP = 0.6
+
+
+class LearnedProposer:
+    def __init__(self, settings: ProposerSettings, models: Models) -> None:
+        self._network = session(models["proposer.onnx"])
+        with np.load(io.BytesIO(models["heads.npz"])) as heads:
+            self._head = heads["proposer.head"]
+        self._least_logit, self._face_px = (
+            float(np.log(settings.min_score / (1 - settings.min_score))),
+            settings.face_px,
+        )
+
+    def propose(self, picture: Picture, min_height: float, watch: Stopwatch) -> Floats:
+        """(n, 5): a window and a logit."""
+        scale = min(self._face_px / min_height, (_MOST_PIXELS / picture.width / picture.height) ** 0.5)
+        found, source = [], picture
+        while True:
+            half = max(1, round(picture.width * scale / 2)), max(1, round(picture.height * scale / 2))
+            sizes = (2 * half[0], 2 * half[1]), half, half
+            luma, cb, cr = (source.plane(index, *size) for index, size in enumerate(sizes))
+            source = Picture((luma, cb, cr), (2 * half[0], half[0], half[0]), *sizes[0])
+            (features,) = self._network.run(None, {"blocks": scene(luma, cb, cr)})
+            stretch = picture.width / sizes[0][0], picture.height / sizes[0][1]
+            found.append(_windows(features[0], self._head, self._least_logit, *stretch))
+            if min(sizes[0]) <= _LARGEST_SIDE_PX:
+                break
+            scale /= _LEVEL_STEP
+        windows = np.concatenate(found)
+        windows = windows[windows[:, 2] >= _SMALLEST_SHARE * SIDE_PER_HEIGHT * min_height]
+        windows = windows[survivors(squares(windows), windows[:, 4], _OVERLAP)]
+        watch.lap(PROPOSE)
+        return windows
+
+
+@kernel(fastmath=True)
+def _windows(features: Floats, head: Floats, least: float, stretch_x: float, stretch_y: float) -> Floats:
+    """One for each cell whose logit is at least `least` and the highest among its neighbours."""
+    rows, columns, channels = features.shape
+
+    def read(y: int, x: int, output: int) -> float:
+        total = np.float32(0)
+        for k in range(channels):
+            total += features[y, x, k] * head[output, k]
+        return total + head[output, channels]
+
+    logits = np.empty((rows, columns), np.float32)
+    for y in range(rows):
+        for x in range(columns):
+            logits[y, x] = read(y, x, 0)
+    windows, count = np.empty((rows * columns, 5), np.float32), 0
+    for y in range(rows):
+        for x in range(columns):
+            if logits[y, x] >= least and logits[y, x] >= logits[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2].max():
+                side = PROPOSED_SIDE_PX * np.exp(read(y, x, 3))
+                windows[count, 0] = ((x + 0.5) * STRIDE_PX + read(y, x, 1) * side) * stretch_x - 0.5
+                windows[count, 1] = ((y + 0.5) * STRIDE_PX + read(y, x, 2) * side) * stretch_y - 0.5
+                windows[count, 2] = side * (stretch_x + stretch_y) / 2
+                windows[count, 3], windows[count, 4] = (
+                    np.degrees(np.arctan2(read(y, x, 5), read(y, x, 4))),
+                    logits[y, x],
+                )
+                count += 1
+    return windows[:count]

@@ -1,0 +1,1 @@
+"""The detector as the papers describe it: Viola-Jones proposals and HOG parts."""

@@ -1,0 +1,69 @@
+"""Which faces of a track are worth embedding, and one vector from theirs."""
+
+import numpy as np
+
+from faceparse.picture import Picture
+from faceparse.vision.embedder import Embedder
+from faceparse.vision.faces import FACE, Faces, Floats, quality
+from faceparse.vision.frames import Parsed
+from faceparse.vision.records import concatenate
+
+_BETTER = 1.15  # a face this much better than any before is taken at once
+_SPACING_S = 0.25  # times the faces taken so far: 4 in a track's first 2 s, and 16 in its first 30
+_LEAST_APART_S = 0.2
+
+
+class Chooser:
+    """Sees a video's faces a short stretch at a time, so that it never needs a picture that has gone by."""
+
+    def __init__(self) -> None:
+        self._taken: dict[int, tuple[int, float, float]] = {}  # by track: how many, the latest time, the best quality
+
+    def choose(self, faces: Faces) -> list[int]:
+        """Every face of a still, and the best one or two of each track that is due."""
+        chosen, qualities = np.flatnonzero(faces["track"] < 0).tolist(), quality(faces)
+        tracks, times_s = faces["track"].tolist(), faces["time_s"].tolist()
+        here: dict[int, list[float]] = {}
+        for n in np.argsort(-qualities, kind="stable").tolist():
+            track, time_s, own = tracks[n], times_s[n], here.setdefault(tracks[n], [])
+            count, latest_s, best = self._taken.get(track, (0, -np.inf, 0.0))
+            if own:  # a young track may be over before the next stretch
+                due = count < 3 and min(abs(time_s - other_s) for other_s in own) >= _LEAST_APART_S
+            else:
+                due = qualities[n] > _BETTER * best or time_s - latest_s >= _SPACING_S * count
+            if due and track >= 0:
+                self._taken[track] = count + 1, max(time_s, latest_s), max(best, float(qualities[n]))
+                chosen.append(n)
+            own += [time_s] if due or not own else []
+        return sorted(chosen)
+
+
+class Sampler:
+    """Embeds in the detect stage's own pass, and marks each face with its place among `vectors`."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder, self._chooser = embedder, Chooser()
+        self._vectors: list[Floats] = []
+
+    def see(self, frames: list[Parsed], pictures: list[Picture]) -> None:
+        places = [(at, n) for at, parsed in enumerate(frames) for n in range(len(parsed.faces))]
+        faces = concatenate((parsed.faces for parsed in frames), FACE)
+        faces["time_s"] = [frames[at].time_s for at, _ in places]
+        for at, n in (places[chosen] for chosen in self._chooser.choose(faces)):
+            frames[at].faces["sample"][n] = len(self._vectors)
+            self._vectors.extend(self._embedder(pictures[at], frames[at].faces[n : n + 1]))
+
+    def vectors(self) -> Floats:
+        return np.array(self._vectors, np.float32).reshape(-1, self._embedder.size)
+
+
+def pooled(vectors: Floats, owners: np.ndarray, count: int) -> tuple[Floats, Floats]:
+    """For each of `count` owners: a unit vector in which its surest faces weigh most, and how sure the surest is."""
+    lengths, sums, certainty = (
+        np.linalg.norm(vectors, axis=1),
+        np.zeros((count, vectors.shape[1]), np.float32),
+        np.zeros(count, np.float32),
+    )
+    np.add.at(sums, owners, vectors * lengths[:, None])
+    np.maximum.at(certainty, owners, lengths)
+    return sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-9), certainty.clip(0, 1)

@@ -1,0 +1,54 @@
+"""Recall by who the face is, how large it is and how far it is turned."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from faceparse.library import parse_image
+from research.evaluation.scores import Figures, Pairs, Row, recall
+
+_SHRUNK_PX, _DIMMING, _NOISE = 40, 0.2, 2.0
+_AGES = {"0-2": "0-9", "3-9": "0-9", "60-69": "60 and over", "more than 70": "60 and over"}  # too few apart
+
+
+def _variants(rgb: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray]:
+    small = cv2.resize(rgb, (_SHRUNK_PX, _SHRUNK_PX), interpolation=cv2.INTER_AREA)
+    return {
+        "as given": rgb,
+        "shrunk": np.pad(small, ((60, 60), (60, 60), (0, 0)), constant_values=128),
+        "darkened": (rgb * _DIMMING + random.normal(0, _NOISE, (*rgb.shape[:2], 1))).round().clip(0).astype(np.uint8),
+    }
+
+
+def _found(rgb: np.ndarray) -> bool:
+    middle = len(rgb) / 2
+    return any(0 < middle - face.x < face.width and 0 < middle - face.y < face.height for face in parse_image(rgb))
+
+
+def by_group(raw: Path) -> Iterator[tuple[str, Figures]]:
+    """On FairFace's val split, which training never sees. The groups are its annotators'."""
+    found: dict[str, list[dict[str, bool]]] = defaultdict(list)
+    random = np.random.default_rng(0)
+    with (raw / "fairface-groups/fairface_label_val.csv").open(newline="") as table:
+        for row in csv.DictReader(table):
+            if (path := raw / row["file"]).exists():
+                rgb = np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB))
+                hits = {name: _found(variant) for name, variant in _variants(rgb, random).items()}
+                row["age"] = _AGES.get(row["age"], row["age"])
+                for group in ("all", *(f"{column}: {row[column]}" for column in ("age", "gender", "race"))):
+                    found[group].append(hits)
+    for group, rows in sorted(found.items()):
+        yield group, {"faces": len(rows)} | {name: 100 * sum(row[name] for row in rows) / len(rows) for name in rows[0]}
+
+
+def by_range(
+    pairs: Pairs, measure: Callable[[Row], float], edges: list[int], unit: str
+) -> Iterator[tuple[str, Figures]]:
+    for low, high in pairwise(edges):
+        chosen = [each for each in pairs if low <= measure(each[0]) < high]
+        yield f"{low}-{high} {unit}", {"faces": len(chosen), "recall": recall(chosen)}

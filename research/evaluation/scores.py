@@ -1,0 +1,118 @@
+"""Faces against a labelled set. Labels and faces are rows with the columns of the `faces` table, and `file`."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from faceparse.tables.schemas import ANGLES, BOX
+from faceparse.vision.boxes import pair
+from faceparse.vision.faces import COMPONENTS
+
+Row = dict[str, Any]
+Pairs = list[tuple[Row, Row | None]]
+Figures = dict[str, float]
+_FOUND = 0.3  # IoU; loose, because the sets and the detectors draw boxes in different styles
+_WORST_POINT_ERROR = 20
+_LEAST_PX = 24  # an unlabelled face below a label's `least_px`, or else below this, is not false
+
+
+def labels_of(folder: Path) -> list[Row]:
+    return pq.read_table(folder / "labels.parquet").to_pylist()
+
+
+def faces_of(index: Path) -> list[Row]:
+    return [row | {"file": Path(row["source"]).name} for row in ds.dataset(index / "faces").to_table().to_pylist()]
+
+
+def match(labels: list[Row], faces: list[Row]) -> tuple[Pairs, list[Row]]:
+    """Each label that counts with its face or None, and the faces in labelled frames that match no label."""
+    wanted: dict[tuple[str, int], list[Row]] = defaultdict(list)
+    found: dict[tuple[str, int], list[Row]] = defaultdict(list)
+    for label in labels:
+        wanted[label["file"], label["frame"]] += [label] if label["x"] is not None else []
+    for face in faces:
+        found[face["file"], face["frame"]].append(face)
+    pairs: Pairs = []
+    extra = []
+    for key, here in wanted.items():
+        a, b = (np.array([[row[side] for side in BOX] for row in rows]).reshape(-1, 4) for rows in (here, found[key]))
+        taken = dict(pair(a, b, _FOUND))
+        pairs += [(row, found[key][taken[i]] if i in taken else None) for i, row in enumerate(here) if row["counts"]]
+        extra += [face for j, face in enumerate(found[key]) if j not in taken.values()]
+    return pairs, extra
+
+
+def recall(pairs: Pairs) -> float:
+    return 100 * sum(face is not None for _, face in pairs) / len(pairs)
+
+
+def _points(row: Row) -> np.ndarray:
+    return np.array([row["landmarks_x"], row["landmarks_y"]], float).T
+
+
+def _point_error(pairs: Pairs, unit: Callable[[Row], Any]) -> float:
+    errors = [
+        100 * np.nanmean(np.linalg.norm(_points(face) - _points(label), axis=1)) / unit(label)
+        for label, face in pairs
+        if face and label["landmarks_x"]
+    ]
+    return float(np.minimum(np.nan_to_num(errors, nan=_WORST_POINT_ERROR), _WORST_POINT_ERROR).mean())
+
+
+def _visibility(pairs: Pairs) -> Figures:
+    """Balanced accuracy over the components that are wholly visible or mostly hidden."""
+    right: dict[bool, list[bool]] = {True: [], False: []}
+    for label, face in pairs:
+        if face and label["hidden"] and face.get("visibility"):
+            for name, points in COMPONENTS.items():
+                hidden = sum(label["hidden"][point] for point in points) / len(points)
+                if hidden == 0 or hidden > 0.6:
+                    right[hidden == 0].append((face["visibility"][name] >= 0.5) == (hidden == 0))
+    return {"visibility": 50 * float(np.mean(right[True]) + np.mean(right[False]))} if right[True] else {}
+
+
+def detection(labels: list[Row], faces: list[Row]) -> Figures:
+    pairs, extra = match(labels, faces)
+    least_px = {label["file"]: label.get("least_px") or _LEAST_PX for label in labels}
+    hits = sum(face is not None for _, face in pairs)
+    false = sum(face["height"] >= least_px[face["file"]] for face in extra)
+    precision, f1 = 100 * hits / max(hits + false, 1), 200 * hits / (hits + false + len(pairs))
+    return {"precision": precision, "recall": recall(pairs), "f1": f1}
+
+
+def empty(labels: list[Row], faces: list[Row]) -> Figures:
+    return {"false_per_100": 100 * len(faces) / len(labels)}
+
+
+def landmarks(labels: list[Row], faces: list[Row]) -> Figures:
+    pairs, _ = match(labels, faces)
+    error = _point_error(pairs, lambda label: np.linalg.norm(_points(label)[36] - _points(label)[45]))
+    return {"found": recall(pairs), "nme": error, **_visibility(pairs)}
+
+
+def poses(labels: list[Row], faces: list[Row]) -> Figures:
+    pairs, _ = match(labels, faces)
+    turns = np.array([[face[name] - label[name] for name in ANGLES] for label, face in pairs if face])
+    return {
+        "found": recall(pairs),
+        "found_profile": recall([each for each in pairs if abs(each[0]["yaw_deg"]) > 60]),
+        "mae_deg": float(np.abs((turns + 180) % 360 - 180).mean()),
+        "nme_box": _point_error(pairs, lambda label: np.sqrt(label["width"] * label["height"])),
+        **_visibility(pairs),
+    }
+
+
+def tracks(labels: list[Row], faces: list[Row]) -> Figures:
+    pairs, _ = match(labels, faces)
+    ids = {(label["file"], face["track_id"]) for label, face in pairs if face and "track_id" in face}
+    people = len({label["file"] for label in labels})
+    return {"recall": recall(pairs)} | ({"ids_per_person": len(ids) / people} if ids else {})
+
+
+MEASURES = {"clips": detection, "news": detection, "scenes": detection, "empty": empty, "landmarks": landmarks,
+            "poses": poses, "covered": landmarks, "tracks": tracks}  # fmt: skip
