@@ -15,11 +15,11 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-from faceparse.measuring import scoring
 
 import faceparse
 from faceparse.media.video.reader import VideoReader
 from faceparse.vision.stopwatch import TIMED_STAGES
+from research.evaluation import scores
 from research.evaluation.markdown import show
 from research.evaluation.scores import BOX, Figures, Row
 
@@ -45,7 +45,7 @@ def _index_s(media: Path, index: Path, *options: str) -> float:
 
 
 def _first_copy(index: Path) -> list[Row]:
-    return [face for face in scoring.faces_of(index) if Path(face["source"]).parent.name == "0"]
+    return [face for face in scores.faces_of(index) if Path(face["source"]).parent.name == "0"]
 
 
 def commands(sets: Path, scratch: Path) -> Rows:
@@ -53,7 +53,7 @@ def commands(sets: Path, scratch: Path) -> Rows:
     ours, theirs = scratch / "ours", scratch / "theirs"
     _index_s(SAMPLES, ours)  # fills the compile cache
     for name, peer, copies in (("clips", "fast", 8), ("scenes", "accurate", 30)):
-        media, labels = scratch / name, scoring.labels_of(sets / name)
+        media, labels = scratch / name, scores.labels_of(sets / name)
         for copy in range(copies):
             shutil.copytree(sets / name / "media", media / str(copy))
         floor_s, report = _timed(PEER, sets.parent / "models", "decode", media, theirs)
@@ -61,7 +61,7 @@ def commands(sets: Path, scratch: Path) -> Rows:
         ours_s, peer_s = _index_s(media, ours), _timed(PEER, sets.parent / "models", peer, media, theirs)[0]
         for who, seconds, index in (("faceparse", ours_s, ours), (f"{peer} peer", peer_s, theirs)):
             speed = {"frames a second": frames / seconds, "times the peer": peer_s / seconds}
-            f1 = scoring.detection(labels, _first_copy(index))["f1"]
+            f1 = scores.detection(labels, _first_copy(index))["f1"]
             yield f"{name}, {who}", {"seconds": seconds, **speed, "over decoding": seconds / floor_s, "F1": f1}
         table = faceparse.open_index(ours).frames.to_table()
         columns = ("faces", *(f"{stage}_ms" for stage in ("decode", *TIMED_STAGES, "total")))
@@ -139,14 +139,14 @@ def _video_figures(path: Path, labels: list[Row], scale: float) -> Figures:
         "over decoding": ours / floor,
         "hours a core-hour": 1e3 / FPS / ours,
         "survey, times faster": ours / survey,
-    } | ({"F1": scoring.detection(labels, faces)["f1"]} if labels else {})
+    } | ({"F1": scores.detection(labels, faces)["f1"]} if labels else {})
 
 
 def video(sets: Path, scratch: Path) -> Rows:
     """The library on one core: a labelled clip at each size and in each codec, then a wall of 0, 1 and 30 faces."""
     with (sets / "clips/media" / SITCOM).open("rb") as file:
         frames = [frame.picture.rgb() for frame in islice(VideoReader(file), FRAMES)]
-    labels = [row for row in scoring.labels_of(sets / "clips") if row["file"] == SITCOM and row["frame"] < FRAMES]
+    labels = [row for row in scores.labels_of(sets / "clips") if row["file"] == SITCOM and row["frame"] < FRAMES]
     cases = [(height, "H.264") for height in (240, 480, 720, 1080, 2160)] + [
         (1080, codec) for codec in list(ENCODERS)[1:]
     ]

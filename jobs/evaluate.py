@@ -9,25 +9,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
-from faceparse.measuring import scoring
 
 from faceparse.run import job
+from research.evaluation import scores
 from research.evaluation.ablation import ablation
 from research.evaluation.groups import by_group, by_range
 from research.evaluation.markdown import show
 from research.evaluation.steadiness import awkward, steadiness
 
-Rows = Iterator[tuple[str, scoring.Figures]]
+Rows = Iterator[tuple[str, scores.Figures]]
 
 
 def accuracy(sets: Path) -> Rows:
     """The whole job, with default settings."""
-    for name, measure in scoring.MEASURES.items():
+    for name, measure in scores.MEASURES.items():
         with tempfile.TemporaryDirectory() as index:
             job.index(sets / name / "media", index)
-            labels, faces = scoring.labels_of(sets / name), scoring.faces_of(Path(index))
+            labels, faces = scores.labels_of(sets / name), scores.faces_of(Path(index))
         yield name, measure(labels, faces)
-        pairs, _ = scoring.match(labels, faces)
+        pairs, _ = scores.match(labels, faces)
         if name == "clips":
             yield name, {"from Face-Track": 100 * sum(face["stage"] == "track" for face in faces) / len(faces)}
         elif name == "scenes":
@@ -42,11 +42,11 @@ def survey(sets: Path) -> Rows:
     for config in ("default", "survey"):
         with tempfile.TemporaryDirectory() as index:
             job.index(sets / "clips/media", index, config=config)
-            found.append(scoring.faces_of(Path(index)))
+            found.append(scores.faces_of(Path(index)))
     tracks = defaultdict(list)
-    for face, twin in scoring.match([face | {"counts": True} for face in found[0]], found[1])[0]:
+    for face, twin in scores.match([face | {"counts": True} for face in found[0]], found[1])[0]:
         tracks[face["file"], face["track_id"]].append((face, twin))
-    seen: scoring.Pairs = [
+    seen: scores.Pairs = [
         ({"seconds": pairs[-1][0]["time_s"] - pairs[0][0]["time_s"]}, next((twin for _, twin in pairs if twin), None))
         for pairs in tracks.values()
     ]
@@ -55,13 +55,13 @@ def survey(sets: Path) -> Rows:
 
 def peer(sets: Path) -> Rows:
     """Its models are in `models`, beside the sets."""
-    for kind, names in (("accurate", scoring.MEASURES), ("fast", ("clips", "scenes", "tracks"))):
+    for kind, names in (("accurate", scores.MEASURES), ("fast", ("clips", "scenes", "tracks"))):
         for name in names:
             with tempfile.TemporaryDirectory() as index:
                 command = Path(__file__).with_name("peer.py"), sets.parent / "models", kind, sets / name / "media"
                 subprocess.run([sys.executable, *command, index], check=True, capture_output=True)
-                faces = scoring.faces_of(Path(index))
-            yield f"{kind} peer, {name}", scoring.MEASURES[name](scoring.labels_of(sets / name), faces)
+                faces = scores.faces_of(Path(index))
+            yield f"{kind} peer, {name}", scores.MEASURES[name](scores.labels_of(sets / name), faces)
 
 
 def main() -> None:

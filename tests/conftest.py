@@ -3,19 +3,15 @@
 import json
 import os
 import secrets
-import shutil
 import signal
 import socket
 import subprocess
-import sys
-import time
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-COMMAND = [sys.executable, "-m", "faceparse"]
+from tests.programs import COMMAND, free_ports, program, shared, wait_until
+
+pytest_plugins = ["tests.running"]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import onnxruntime before faceparse
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it, and so would the jobs tested
 
@@ -38,8 +34,13 @@ def _stay_on_loopback(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session")
+def authors_files():
+    shared("zhu-ramanan")
+
+
 @pytest.fixture
-def faceparse():
+def command():
     """Runs the command to its end."""
 
     def run(*arguments, **options):
@@ -48,33 +49,14 @@ def faceparse():
     return run
 
 
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return value
-
-
-def skip_without(program):
-    """In CI a missing program is a failure, so that no test is skipped there unnoticed."""
-    if not (path := shutil.which(program)):
-        (pytest.fail if os.environ.get("FACEPARSE_CI") else pytest.skip)(f"{program} is not on PATH")
-    return path
-
-
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
     """SeaweedFS, and the AWS settings that reach it."""
-    weed, folder = skip_without("weed"), tmp_path_factory.mktemp("s3")
+    weed, folder = program("weed"), tmp_path_factory.mktemp("s3")
     keys = {"accessKey": "test", "secretKey": secrets.token_hex(16)}
     identity = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    public = {"name": "anonymous", "actions": ["Read:public", "List:public"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity, public]}))
     names = [f"{service}.port{kind}" for service in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     options = ports | {

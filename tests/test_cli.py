@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from tests.archive import by_name, rows
 from tests.clips import SAMPLES
-from tests.run.archive import by_name, rows
 
 HEAVY = {"av", "cv2", "numba", "onnxruntime", "pandas", "s3fs", "scipy"}
 
@@ -18,13 +18,13 @@ def imported_by(module):
 
 def test_help_and_the_driver_import_little():
     assert not imported_by("faceparse.cli") & {*HEAVY, "numpy", "pyarrow", "pydantic", "ray"}
-    assert not imported_by("faceparse.run.job") & {*HEAVY, "ray"}
+    assert not imported_by("faceparse.commands.index") & {*HEAVY, "ray"}
 
 
-def test_the_sample_gives_the_same_rows_on_one_worker_and_on_two(faceparse, tmp_path):
+def test_the_sample_gives_the_same_rows_on_one_worker_and_on_two(command, tmp_path):
     for workers in (1, 2):
         arguments = "--output", f"index{workers}", "--workers", workers, "--set", "shard_seconds=1"
-        done = faceparse("index", SAMPLES, *arguments, cwd=tmp_path)
+        done = command("index", SAMPLES, *arguments, cwd=tmp_path)
         assert done.returncode == 0 and "3 ok, 1 skipped" in done.stdout, done.stderr
     tables = rows(tmp_path / "index1")
     assert tables == rows(tmp_path / "index2")
@@ -40,20 +40,20 @@ def test_the_sample_gives_the_same_rows_on_one_worker_and_on_two(faceparse, tmp_
         (["index", "@missing.txt", "-o", "out"], "cannot read the list"),
         (["index", "gs://bucket/a", "-o", "out"], "only paths and s3://"),
         (["index", SAMPLES], "--output"),
-        (["index", SAMPLES, "-o", SAMPLES / "README.md"], "cannot write the index"),
+        (["index", SAMPLES, "-o", SAMPLES / "README.md"], "cannot write to"),
         (["index", SAMPLES, "-o", "out", "--set", "shard_second=3"], "shard_seconds"),
         (["index", SAMPLES, "-o", "out", "--config", "paper"], "--model"),
         (["index", SAMPLES, "-o", "out", "--workers", "0"], "--workers"),
         (["status", "out"], "not a faceparse index"),
     ],
 )
-def test_what_cannot_start_says_why_in_one_line(faceparse, tmp_path, arguments, cause):
-    done = faceparse(*arguments, cwd=tmp_path)
+def test_what_cannot_start_says_why_in_one_line(command, tmp_path, arguments, cause):
+    done = command(*arguments, cwd=tmp_path)
     assert done.returncode == 2 and cause in done.stderr and done.stderr.count("\n") == 1
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(("address", "cause"), [("127.0.0.1:9", "refused"), ("head", "HOST:PORT")])
-def test_a_wrong_address_is_named_at_once(faceparse, tmp_path, address, cause):
-    done = faceparse("index", SAMPLES, "-o", tmp_path, "--address", address)
+def test_a_wrong_address_is_named_at_once(command, tmp_path, address, cause):
+    done = command("index", SAMPLES, "-o", tmp_path, "--address", address)
     assert done.returncode == 2 and cause in done.stderr and done.stderr.count("\n") == 1

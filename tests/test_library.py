@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import faceparse
 from faceparse.storage.locations import store_for
+from faceparse.vision.faces import BOX
 from tests.clips import FACE_BOXES, SAMPLES, drifting, portrait, write_video
 
 PHOTO, CLIP = SAMPLES / "astronaut.jpg", SAMPLES / "two_shots.mp4"
@@ -115,3 +117,39 @@ def test_a_sliver_has_no_face(shape):
 def test_mistakes_name_their_cause(call, cause):
     with pytest.raises(faceparse.FaceparseError, match=cause):
         call()
+
+
+def test_threads_leave_the_programs_warnings_alone():
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(faceparse.parse_image, [PHOTO] * 40))
+    assert [each for each in warnings.filters if each not in before and each[2] is Warning] == []
+
+
+def test_the_host_program_keeps_its_numba_and_can_pickle_a_caller():
+    code = f"""
+import os, types, numba, numba.core.caching as caching, numba.core.cpu as cpu
+def state():
+    owners = caching, caching.Cache, caching.CacheImpl, caching.IndexDataCacheFile, cpu.CPUContext, numba.config
+    return [dict(vars(owner)) for owner in owners], {{key for key in os.environ if "NUMBA" in key}}
+before = state()
+import faceparse
+faceparse.parse_image({str(PHOTO)!r})
+assert state() == before and type(faceparse) is types.ModuleType
+from ray import cloudpickle
+assert cloudpickle.loads(cloudpickle.dumps(lambda: faceparse.index))() is faceparse.index
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_pixels_behind_an_indexs_rows(begun, tmp_path):
+    faceparse.index([CLIP, PHOTO], tmp_path)
+    index = faceparse.open_index(tmp_path)
+    first, second = faceparse.read_frames(index, CLIP, [70, 3])
+    assert (first.frame, second.time_s, second.faces[0]["track_id"]) == (3, pytest.approx(2.8), 1)
+    assert box(faceparse.parse_image(second.rgb)[0]) == pytest.approx([second.faces[0][name] for name in BOX], abs=6)
+    for row in index.tracks.to_table().to_pylist():
+        (face,) = faceparse.parse_image(faceparse.read_face(index, row, 140))
+        assert (face.y, face.height) == pytest.approx((20, 100), abs=6)
+    with pytest.raises(faceparse.FaceparseError, match="no frame 100"):
+        next(faceparse.read_frames(index, CLIP, [100]))

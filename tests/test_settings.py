@@ -18,7 +18,7 @@ def test_set_wins_over_the_file_which_wins_over_the_defaults(tmp_path):
 
 def test_the_shipped_configurations_load_by_name():
     loaded = {path.stem: load_settings(path.stem) for path in CONFIGS.glob("*.toml")}
-    assert set(loaded) == {"default", "survey", "paper", "exhaustive"}
+    assert set(loaded) == {"blur", "default", "survey", "paper", "exhaustive"}
     assert loaded["default"] == Settings() != loaded["survey"]
 
 
@@ -44,7 +44,7 @@ def test_a_mistake_is_named(assignment, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "one of default, "), (b"shard_seconds: 5", "line 1"), ("a = 1".encode("utf-16"), "save it as UTF-8")],
+    [(None, "one of blur, default, "), (b"shard_seconds: 5", "line 1"), ("a = 1".encode("utf-16"), "save it as UTF-8")],
 )
 def test_a_bad_file_is_named(tmp_path, content, message):
     if content:

@@ -68,6 +68,10 @@ def chosen_embedder(manifest: Manifest, settings: Settings, refresh: bool) -> tu
         raise FaceparseError(
             "the index was embedded with another people.model: add --refresh to embed every file again"
         )
+    if record.get("own_model") != _own_model(models):
+        from faceparse.vision.embedder import Embedder
+
+        Embedder(models, settings.people)  # one that does not load must not be recorded
     return settings, models
 
 

@@ -145,4 +145,5 @@ class _Lease:
                                 self._store.delete([self._location])
             finally:
                 with suppress(OSError):
-                    _witness(self._token).unlink()
+                    if not (self._etag and OUTAGE.lasts):  # or else it tells a rerun that the holder has gone
+                        _witness(self._token).unlink()

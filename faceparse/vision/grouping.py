@@ -107,6 +107,20 @@ def _root(parents: np.ndarray, node: int) -> int:
     return node
 
 
+@kernel()
+def _are_rivals(
+    a: int, b: int, parents: np.ndarray, ring: np.ndarray, rivals: np.ndarray, rivals_from: np.ndarray
+) -> bool:
+    node = b
+    while True:
+        for at in range(rivals_from[node], rivals_from[node + 1]):
+            if _root(parents, rivals[at]) == a:
+                return True
+        node = ring[node]
+        if node == b:
+            return False
+
+
 @kernel(fastmath=True)
 def _link(
     edges: np.ndarray,
@@ -143,13 +157,7 @@ def _link(
         if similarity < -claimed - 0.01:
             heapq.heappush(queue, (-np.float64(similarity), n))
             continue
-        node, free = b, True
-        while free:
-            for rival in rivals[rivals_from[node] : rivals_from[node + 1]]:
-                free &= _root(parents, rival) != a
-            if (node := ring[node]) == b:
-                break
-        if not free:
+        if _are_rivals(a, b, parents, ring, rivals, rivals_from):
             refused.add(a * len(parents) + b)
             continue
         for k in range(sums.shape[1]):

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from faceparse.measuring import scoring
 
 from faceparse.media.stills.reader import read_still
 from faceparse.settings import load_settings
 from faceparse.vision.learned.weights import WEIGHTS
 from faceparse.vision.mixture import Mixture
 from faceparse.vision.parser import Parser
+from research.evaluation import scores
 from research.evaluation.scores import ANGLES, BOX, Figures, Row
 
 _SETS = ("news", "scenes", "landmarks", "poses", "covered", "empty")
@@ -47,7 +47,7 @@ def _faces(sets: Path, overrides: list[str], weights: Path = WEIGHTS) -> dict[st
 
 
 def _figures(labels: dict[str, list[Row]], faces: dict[str, list[Row]]) -> Figures:
-    scores = {name: scoring.MEASURES[name](labels[name], faces[name]) for name in _SETS}
+    scores = {name: scores.MEASURES[name](labels[name], faces[name]) for name in _SETS}
     wanted = (("news", "f1"), ("scenes", "f1"), ("empty", "false_per_100"), ("covered", "found"),
               ("landmarks", "nme"), ("covered", "nme"), ("poses", "nme_box"))  # fmt: skip
     return {f"{name} {figure}": scores[name][figure] for name, figure in wanted}
@@ -60,13 +60,13 @@ def _at_best_threshold(labels: dict[str, list[Row]], faces: dict[str, list[Row]]
         return {name: [row for row in rows if row["score"] >= least] for name, rows in faces.items()}
 
     def f1(kept: dict[str, list[Row]]) -> float:
-        return sum(scoring.detection(labels[name], kept[name])["f1"] for name in ("news", "scenes"))
+        return sum(scores.detection(labels[name], kept[name])["f1"] for name in ("news", "scenes"))
 
     return _figures(labels, max(map(above, np.arange(-3, 6, 0.5)), key=f1))
 
 
 def ablation(sets: Path) -> Iterator[tuple[str, Figures]]:
-    labels = {name: scoring.labels_of(sets / name) for name in _SETS}
+    labels = {name: scores.labels_of(sets / name) for name in _SETS}
     alone = [*_OPEN, "proposer.weight=0"]
     with tempfile.TemporaryDirectory() as scratch:
         bare = _faces(sets, [*alone, "search.restrict_regions=false"], _without_trees(Path(scratch)))

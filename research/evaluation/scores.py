@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from faceparse.tables.schemas import ANGLES, BOX
 from faceparse.vision.boxes import pair
-from faceparse.vision.faces import COMPONENTS
+from faceparse.vision.faces import ANGLES, BOX, COMPONENTS
 
 Row = dict[str, Any]
 Pairs = list[tuple[Row, Row | None]]

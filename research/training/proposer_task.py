@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from faceparse.vision.learned.crops import scene
+from faceparse.vision.learned.crops import BLANK, scene
 from faceparse.vision.learned.shapes import PROPOSED_SIDE_PX, STRIDE_PX
 from research.training.covers import covered
 from research.training.degradation import chance, defocused, degraded, sign, with_lights
@@ -37,7 +37,7 @@ def planes(image: np.ndarray) -> list[np.ndarray]:
 
 def _targets(faces: np.ndarray) -> np.ndarray:
     """For each cell: the nearest face's window and the trust in its roll, and whether the cell must find it (1), must
-    not (0), or may (-1)."""
+    not (0), or may (-1, and -2 if it should then know the window)."""
     faces = faces[np.abs(faces[:, :2]).max(1) < (CROP_PX + faces[:, 2]) / 2]
     if not len(faces):
         return _NOTHING
@@ -47,8 +47,23 @@ def _targets(faces: np.ndarray) -> np.ndarray:
     reach = np.where(findable, distance / np.maximum(0.2 * side, 0.6 * STRIDE_PX), 9)
     unsure = (distance < np.maximum(np.where(kind < 0, 0.6, 0.33) * side, STRIDE_PX)).any(1)
     targets = faces[reach.argmin(1)].astype(np.float32)
-    targets[:, 5] = np.where(reach.min(1) <= 1, 1, -1.0 * unsure)
+    targets[:, 5] = np.where(reach.min(1) <= 1, 1, np.where(reach.min(1) <= 1.7, -2.0, -1.0) * unsure)
     return targets
+
+
+def _as_small_picture(
+    blocks: np.ndarray, targets: np.ndarray, subject: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Blank all but a patch, as on a pyramid's last level. Else the sets of close crops teach that a patch is a face."""
+    centre, side = (np.random.uniform(-50, 50, 2), uniform(12, 50)) if subject is None else (subject[:2], subject[2])
+    low, high = centre + (0.55 * side + np.random.uniform(0, 28, (2, 2))) * [[-1], [1]]
+    (left, top), (right, bottom) = ((np.array([low, high]) + CROP_PX / 2) / 2).clip(0).astype(int)
+    small, targets = np.full_like(blocks, BLANK), targets.copy()
+    small[..., :4] = BLANK * chance(0.7)
+    small[top:bottom, left:right] = blocks[top:bottom, left:right]
+    inside = np.minimum(targets[:, :2] - low, high - targets[:, :2]).min(1) / targets[:, 2]
+    targets[:, 5] = np.where(inside > 0.1, targets[:, 5], -1.0 * (inside > -0.3) * (targets[:, 5] != 0))
+    return small, targets
 
 
 class ProposerTask:
@@ -71,7 +86,7 @@ class ProposerTask:
             )
         photo, window = int(store.owners[face]), store.windows[face]
         largest = min(max(window[2] * 1.6, SIDES_PX[0] + 5), SIDES_PX[1] - 6)
-        smallest = min(max(window[2] * 70 / store.sizes[photo].min(), SIDES_PX[0] + 1), largest)  # no postage stamps
+        smallest = min(max(window[2] * 45 / store.sizes[photo].min(), SIDES_PX[0] + 1), largest)
         step = window[2] / (smallest * (largest / smallest) ** uniform(0, 1) ** 1.3)
         return photo, window[:2] + np.array([uniform(-1, 1), uniform(-1, 1)]) * step * CROP_PX * 0.42, step
 
@@ -98,7 +113,10 @@ class ProposerTask:
                 image = defocused(image, subject[2] * uniform(0.03, 0.09))
         elif not len(faces) and chance(0.12):
             image = with_lights(image)
-        return scene(*planes(degraded(image, 1.0)))[0], _targets(windows[: len(faces)]), photo, to_photo
+        blocks, targets = scene(*planes(degraded(image, 1.0)))[0], _targets(windows[: len(faces)])
+        if chance(0.16):
+            return *_as_small_picture(blocks, targets, None if face is None else windows[-1]), photo, to_photo
+        return blocks, targets, photo, to_photo
 
     def _counted(self, photos: Tensor, targets: Tensor, logit: Tensor) -> Tensor:
         complete = np.isin(self._store.sets[photos.long().cpu().numpy()], ("wider", "pets", "houses", "flowers"))
@@ -111,7 +129,8 @@ class ProposerTask:
         out = forward(net, blocks - 128)
         logit, side, positive = out[..., 0], targets[..., 2], targets[..., 5] == 1
         # Each face weighs about the same however many cells it covers.
-        weight = positive * (14 / side.clamp(min=14)).clamp(min=0.4) ** 1.5
+        share = (14 / side.clamp(min=14)).clamp(min=0.45) ** 1.5
+        weight, near = positive * share, (positive + 0.2 * (targets[..., 5] == -2)) * share
         total = 0.5 * weight.sum() + 2.5 * count  # so that one crowd does not drown the batch's other crops
         entropy = functional.binary_cross_entropy_with_logits(logit, positive.float(), reduction="none")
         focus = (logit.sigmoid() - positive.float()).abs()
@@ -120,7 +139,7 @@ class ProposerTask:
         error = (out[..., 1:3] - shift).abs().sum(2) + (out[..., 3] - (side / PROPOSED_SIDE_PX).log()).abs()
         lean = (out[..., 4] - targets[..., 3].cos()).abs() + (out[..., 5] - targets[..., 3].sin()).abs()
         lean = lean * (targets[..., 4] + 0.15)
-        return torch.stack([found, 0.8 * (error * weight).sum() / total, 0.4 * (lean * weight).sum() / total])
+        return torch.stack([found, 0.7 * (error * near).sum() / total, 0.3 * (lean * near).sum() / total])
 
     @torch.no_grad()
     def mistakes(self, net: ProposerNet, batches: int) -> np.ndarray:

@@ -1,25 +1,23 @@
 """Public test files of many formats, against their known frame counts, sizes and times."""
 
 import csv
-from pathlib import Path
 
 import pytest
 
-from faceparse.media.probe import probe
+from faceparse.media.probe import kind_of
 from faceparse.media.stills.reader import read_still
 from faceparse.media.video.reader import VideoReader
 from faceparse.media.video.spans import plan_spans
+from tests.programs import shared
 
-FORMATS = Path(__file__).parents[3] / "shared/bench/sets/formats"
-if not FORMATS.exists():
-    pytest.skip("../shared is not beside the checkout", allow_module_level=True)
+FORMATS = shared("bench/sets/formats")
 EXPECTED = list(csv.DictReader((FORMATS / "expected.tsv").read_text().splitlines(), delimiter="\t"))
 
 
 @pytest.mark.parametrize("want", EXPECTED, ids=lambda want: want["file"])
 def test_reads_as_expected(want):
     with (FORMATS / "media" / want["file"]).open("rb") as file:
-        kind = probe(file, want["file"]).kind
+        kind = kind_of(file, want["file"])
         assert (kind == "other") == (want["status"] == "skipped")
         if kind == "image":
             picture = read_still(file)

@@ -10,7 +10,7 @@ from itertools import accumulate
 import av
 import pytest
 
-from faceparse.media import survey
+from faceparse.media.video import survey
 from faceparse.media.video.player import SAME_TIME_S, Player
 from faceparse.media.video.reader import Span, VideoReader
 from faceparse.media.video.spans import plan_spans
@@ -64,14 +64,18 @@ def read(data, spans=(Span(),), sample_seconds=0):  # noqa: B008
     rows, count, elapsed_s, damaged, following = [], 0, 0.0, False, None
     for span in spans:
         reader = VideoReader(io.BytesIO(data), pickle.loads(pickle.dumps(span)), sample_seconds)
-        for frame in reader:
-            if frame.index == 0 and following and not damaged:
-                assert number_of(following) == number_of(frame.picture)
+        expected, following = following, None
+        for frame in reader.reading_on():
+            if frame.index >= reader.count:
+                following = frame.picture
+                break
+            if frame.index == 0 and expected and not damaged:
+                assert number_of(expected) == number_of(frame.picture)
             time_s = round(elapsed_s + frame.time_s - reader.start_s, 5)
             pixels = frame.picture.plane(0, 96, 64)
             rows.append((count + frame.index, time_s, number_of(frame.picture), zlib.crc32(pixels)))
         count, elapsed_s = count + reader.count, elapsed_s + reader.end_s - reader.start_s
-        damaged, following = damaged or bool(reader.damage), reader.following
+        damaged = damaged or bool(reader.damage)
     return rows, count, damaged
 
 

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from faceparse.media.errors import MediaError
-from faceparse.media.probe import HEAD_BYTES, probe, sniff
-from faceparse.media.stills.reader import read_still
+from faceparse.media.probe import kind_of
+from faceparse.media.stills.reader import read_pages, read_still
 from tests.clips import numbered, scene, write_video
 
 RGB = scene(size=(321, 243), centre=(0.3, 0.4))
@@ -70,8 +70,7 @@ def test_broken_exif_costs_only_the_orientation():
 def test_kinds_of_still(mode, form, options):
     image = Image.fromarray(RGB).convert(mode)
     file = saved(image, form, **options)
-    assert probe(file, "misnamed.txt").kind == "image"
-    assert sniff(file.getvalue()[:HEAD_BYTES]) == (form != "GIF")
+    assert kind_of(file, "misnamed.txt") == "image"
     assert error(read_still(file), np.asarray(image.convert("RGB"))) < 5
 
 
@@ -85,7 +84,7 @@ def test_a_film_scan():
     encoder = av.CodecContext.create("dpx", "w")
     encoder.width, encoder.height, encoder.pix_fmt = 321, 243, "gbrp10le"
     file = io.BytesIO(bytes(encoder.encode(av.VideoFrame.from_ndarray(RGB))[0]))
-    assert probe(file, "0001.dpx").kind == "image"
+    assert kind_of(file, "0001.dpx") == "image"
     assert error(read_still(file), RGB) < 4
 
 
@@ -103,12 +102,19 @@ def test_a_large_photo_is_read_no_larger_than_needed(form):
     assert error(picture, np.asarray(large)) < 4
 
 
-@pytest.mark.parametrize(("form", "options"), [("JPEG", {}), ("JPEG", {"progressive": True}), ("PNG", {})])
-def test_a_truncated_still_fails(form, options):
-    data = saved(Image.fromarray(RGB), form, **options).getvalue()
-    for share in 0.2, 0.5, 0.9:
-        with pytest.raises(MediaError, match="truncated"):
-            read_still(io.BytesIO(data[: int(share * len(data))]))
+@pytest.mark.parametrize("options", [{}, {"progressive": True}])
+@pytest.mark.parametrize("scale", [1, 0.2])
+def test_a_jpeg_that_ends_early_gives_what_is_there(options, scale):
+    data = saved(Image.fromarray(RGB), "JPEG", **options).getvalue()
+    (page,) = read_pages(io.BytesIO(data[: len(data) * 3 // 4]), lambda *_: scale)
+    assert "truncated" in page.damage
+    assert np.abs(page.picture.rgb()[:120].astype(int) - RGB[:120]).mean() < 12
+
+
+def test_a_truncated_png_fails():
+    data = saved(Image.fromarray(RGB), "PNG").getvalue()
+    with pytest.raises(MediaError, match="truncated"):
+        read_still(io.BytesIO(data[: len(data) // 2]))
 
 
 def test_a_failing_read_is_not_damage():
@@ -137,11 +143,11 @@ def test_the_name_decides_only_between_failed_and_skipped(tmp_path):
     with wave.open(sound := io.BytesIO(), "wb") as writer:
         writer.setparams((1, 2, 8000, 0, "NONE", ""))
         writer.writeframes(bytes(16000))
-    assert probe(io.BytesIO(video), "a.jpg").kind == "video"
-    assert probe(sound, "a.mp4").kind == "other"
-    assert probe(io.BytesIO(b"\0\x05\x16\x07" + bytes(100)), "._a.jpg").kind == "other"
-    assert probe(io.BytesIO(b"#define A_width 1\n#define A_height 1\nint main() {}"), "a.c").kind == "other"
+    assert kind_of(io.BytesIO(video), "a.jpg") == "video"
+    assert kind_of(sound, "a.mp4") == "other"
+    assert kind_of(io.BytesIO(b"\0\x05\x16\x07" + bytes(100)), "._a.jpg") == "other"
+    assert kind_of(io.BytesIO(b"#define A_width 1\n#define A_height 1\nint main() {}"), "a.c") == "other"
     for data in b"", b"<html>Not found</html>\n" * 50, bytes(5000):
-        assert probe(io.BytesIO(data), "notes.txt").kind == "other"
+        assert kind_of(io.BytesIO(data), "notes.txt") == "other"
         with pytest.raises(MediaError):
-            probe(io.BytesIO(data), "holiday.MP4")
+            kind_of(io.BytesIO(data), "holiday.MP4")

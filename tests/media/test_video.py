@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from faceparse.media.errors import MediaError
-from faceparse.media.probe import probe
+from faceparse.media.probe import kind_of
 from faceparse.media.video.reader import VideoReader
 from faceparse.media.video.spans import plan_spans
 from tests.clips import drifting, number_of, numbered, scene, write_video
@@ -143,8 +143,8 @@ def test_a_truncated_file_keeps_what_decodes(tmp_path, suffix):
 
 def test_an_mp4_without_its_index_fails(tmp_path):
     path = write_video(tmp_path / "a.mp4", numbered(30))
-    with pytest.raises(MediaError, match="not a readable"):
-        probe(io.BytesIO(path.read_bytes()[:2000]), "a.mp4")
+    with pytest.raises(MediaError, match="cut off before its index"):
+        kind_of(io.BytesIO(path.read_bytes()[:2000]), "a.mp4")
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
@@ -171,7 +171,7 @@ def test_a_playlist_opens_nothing(tmp_path, monkeypatch):
             for name, text in ("a.m3u8", hls), ("a.ffconcat", f"ffconcat version 1.0\nfile {target}\n"):
                 (tmp_path / name).write_text(text)
                 with (tmp_path / name).open("rb") as file:
-                    assert probe(file, name).kind == "other"
+                    assert kind_of(file, name) == "other"
                     with pytest.raises(MediaError):
                         list(VideoReader(file))
         server.setblocking(False)
@@ -189,7 +189,7 @@ def test_animations_are_video(tmp_path, suffix):
     first, *rest = map(Image.fromarray, numbered(4))
     first.save(path := tmp_path / f"a.{suffix}", save_all=True, append_images=rest, duration=[100, 200, 300, 100])
     file = io.BytesIO(path.read_bytes())
-    assert probe(file, "a").kind == "video"
+    assert kind_of(file, "a") == "video"
     (span,) = plan_spans(file, 60)
     frames, reader = read(path, span=span)
     assert [number_of(frame.picture) for frame in frames] == [0, 1, 2, 3]

@@ -1,13 +1,11 @@
 import importlib.util
-from pathlib import Path
 
 import numpy as np
 import pytest
-from faceparse.measuring import scoring
 
 from faceparse.vision.faces import COMPONENTS
-
-BENCH = Path(__file__).parents[3] / "shared/bench"
+from research.evaluation import scores
+from tests.programs import shared
 
 
 def box(x, **more):
@@ -16,20 +14,20 @@ def box(x, **more):
 
 def test_a_label_that_does_not_count_is_neither_missed_nor_false():
     labels = [box(0, counts=True), box(100, counts=False), box(200, counts=True), box(400, counts=False)]
-    assert scoring.detection(labels, [box(2), box(101), box(300)]) == {"precision": 50, "recall": 50, "f1": 50}
+    assert scores.detection(labels, [box(2), box(101), box(300)]) == {"precision": 50, "recall": 50, "f1": 50}
 
 
-@pytest.mark.skipif(not BENCH.exists(), reason="needs the labelled sets in ../shared")
-@pytest.mark.parametrize("name", ["clips", "landmarks", "poses", "tracks"])
+@pytest.mark.parametrize("name", ["clips", "scenes", "landmarks", "poses", "tracks"])
 def test_figures_equal_the_yardsticks_own(name):
-    spec = importlib.util.spec_from_file_location("score", BENCH / "score.py")
+    bench = shared("bench")
+    spec = importlib.util.spec_from_file_location("score", bench / "score.py")
     spec.loader.exec_module(reference := importlib.util.module_from_spec(spec))
-    random, labels = np.random.default_rng(0), scoring.labels_of(BENCH / "sets" / name)
+    random, labels = np.random.default_rng(0), scores.labels_of(bench / "sets" / name)
     faces = [
         label
         | {"x": label["x"] + random.normal(0, label["width"] / 3), "track_id": int(random.integers(3))}
         | {axis: random.normal(200, 2, 68).tolist() for axis in ("landmarks_x", "landmarks_y")}
-        | {angle: random.normal(0, 20) for angle in scoring.ANGLES}
+        | {angle: random.normal(0, 20) for angle in scores.ANGLES}
         | {"visibility": {component: random.random() for component in COMPONENTS}}
         for label in labels
         if label["x"] is not None
@@ -40,7 +38,7 @@ def test_figures_equal_the_yardsticks_own(name):
                 axis: (np.nan_to_num(np.array(truth[axis], float)) + 1).tolist()
                 for axis in ("landmarks_x", "landmarks_y")
             }
-    ours, theirs = scoring.MEASURES[name](labels, faces), reference.MEASURES[name](labels, faces)
+    ours, theirs = scores.MEASURES[name](labels, faces), reference.MEASURES[name](labels, faces)
     assert {key: ours[key] for key in ours.keys() & theirs.keys()} == pytest.approx(
         {key: theirs[key] for key in ours.keys() & theirs.keys()}
     )

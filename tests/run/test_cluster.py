@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT, free_ports
-from tests.run.archive import rows, upload
+from tests.archive import rows, upload
+from tests.programs import ROOT, free_ports
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray has clusters on Linux only")
 

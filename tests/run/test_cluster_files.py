@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 import jsonschema
 import yaml
 
-from tests.conftest import ROOT
+from tests.programs import ROOT
 
 CLUSTER = ROOT / "cluster"
 

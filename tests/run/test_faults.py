@@ -2,12 +2,13 @@
 
 import signal
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.conftest import wait_until
-from tests.run.archive import by_name, film, photo, rows
+from tests.archive import by_name, film, photo, rows
+from tests.programs import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
@@ -84,3 +85,33 @@ def test_one_video_uses_every_worker_and_a_second_job_is_refused(hooked, tmp_pat
     assert refusal == f"faceparse: another job is writing to {tmp_path / 'index'}\n"
     hooked.resume()
     assert "1 ok" in hooked.finish(first)
+
+
+@pytest.mark.parametrize("service", ["raylet", "gcs_server"])
+def test_a_dead_ray_is_status_2_and_one_line(hooked, tmp_path, service):
+    hooked.faults({"v.mp4#1": "hang"})
+    driver = hooked.start(film(tmp_path / "v.mp4"), "-o", tmp_path / "index")
+    hooked.wait_for("v.mp4#1")
+    children = psutil.Process(driver.pid).children(recursive=True)
+    next(child for child in children if child.name() == service).kill()
+    (line,) = (line for line in hooked.finish(driver, 2).splitlines() if "frames a second" not in line)
+    assert line.startswith("faceparse: ") and "again to resume" in line and gone(children)
+
+
+def test_a_full_disk_under_the_log_is_status_2(hooked, tmp_path):
+    with Path("/dev/full").open("w") as full:
+        assert hooked.start(photo(tmp_path / "a.png"), "-o", tmp_path / "index", stdout=full).wait(120) == 2
+
+
+def test_a_long_tmpdir_works_and_no_session_folder_is_left(hooked, tmp_path):
+    (long := tmp_path / ("scratch-" * 12)).mkdir()
+    hooked.faults({"a.png": "pause"})
+    driver = hooked.start(
+        photo(tmp_path / "a.png"), "-o", tmp_path / "index", env=hooked.environment | {"TMPDIR": str(long)}
+    )
+    (session,) = (
+        flag for flag in psutil.Process(hooked.wait_for("a.png")).parent().cmdline() if "--temp_dir=" in flag[:11]
+    )
+    hooked.resume()
+    hooked.finish(driver)
+    assert not Path(session.partition("=")[2]).exists() and not list(long.iterdir())

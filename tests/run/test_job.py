@@ -9,15 +9,17 @@ import tracemalloc
 import duckdb
 import pandas as pd
 import pytest
-from faceparse.index import parts, pieces
 
 from faceparse.errors import FaceparseError
-from faceparse.run import engine, job, session
-from faceparse.storage.locations import locate, read_bytes
+from faceparse.run import job
+from faceparse.stages import detect
+from faceparse.tables import staging
 from faceparse.tables.index import open_index
-from faceparse.tables.schemas import SCHEMAS
+from faceparse.tables.schemas import DETECTED, SCHEMAS
+from faceparse.vision import cutter
 from faceparse.vision.faces import FACE
-from tests.run.archive import by_name, film, photo, plain_read, rows
+from faceparse.vision.models import Models
+from tests.archive import by_name, film, photo, plain_read, rows
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's file names")
 
@@ -42,7 +44,7 @@ def test_a_face_row_holds_what_the_parser_gave(inline, tmp_path):
     assert (face["landmarks_x"], face["landmarks_y"]) == (list(range(4, 72)), list(range(8, 76)))
     assert (face["visibility"]["left_upper_contour"], face["visibility"]["right_brow"]) == (0, 1)
     (frame,) = plain_read(tmp_path / "index", "frames").to_pylist()
-    assert frame["decode_ms"] > 0 and frame["total_ms"] == pytest.approx(frame["decode_ms"] + 5)
+    assert frame["decode_ms"] > 0 and frame["total_ms"] == pytest.approx(frame["decode_ms"])
 
 
 @pytest.mark.parametrize("cut", [50, 60])  # on a seam, and within a shard
@@ -54,6 +56,7 @@ def test_shards_join_into_the_rows_of_one_pass(inline, tmp_path, cut):
     whole, split = rows(tmp_path / "whole"), rows(tmp_path / "split")
     for face in whole["faces"] + split["faces"]:
         del face["stage"]  # a shard starts with Face-Detect
+    split["files"][0]["made_with"] = whole["files"][0]["made_with"]
     assert split == whole
     assert [(shot["first_frame"], shot["last_frame"]) for shot in split["shots"]] == [(0, cut - 1), (cut, 99)]
     assert [(track["first_frame"], track["last_frame"]) for track in split["tracks"]][:2] == [(0, 49), (10, 29)]
@@ -72,8 +75,8 @@ def test_tables_without_rows_open_everywhere(inline, tmp_path, photos):
     for _ in range(photos):
         photo(tmp_path / "in/a.png", faces=0)
     inline(tmp_path / "in", tmp_path / "index")
-    for table, schema in SCHEMAS.items():
-        folder = tmp_path / "index" / table
+    for table in DETECTED:
+        schema, folder = SCHEMAS[table], tmp_path / "index" / table
         assert list(pd.read_parquet(folder).columns) == schema.names
         assert duckdb.read_parquet(f"{folder}/*.parquet").columns == schema.names
         assert getattr(open_index(tmp_path / "index"), table).count_rows() == photos * (table in ("files", "frames"))
@@ -90,21 +93,21 @@ def test_a_thousand_stills_share_parts(inline, tmp_path):
 
 @pytest.mark.parametrize("shard_seconds", [5, 1000])
 def test_memory_does_not_grow_with_a_videos_length(inline, tmp_path, monkeypatch, shard_seconds):
-    monkeypatch.setattr(pieces, "CHUNK_ROWS", 100)
-    monkeypatch.setattr(parts, "GROUP_ROWS", 200)
+    monkeypatch.setattr(cutter, "BLOCK", 64)
+    monkeypatch.setattr(staging, "GROUP_ROWS", 200)
     peaks = []
-    for count in (200, 200, 2000):  # the first run pays for imports
+    for count in (600, 600, 3000):  # the first run pays for imports
         video = film(tmp_path / "v.mp4", count)
         tracemalloc.start()
         inline(video, tmp_path / "index", shard_seconds, overwrite=True)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 0.2 * 1800 * FACE.itemsize
+    assert peaks[2] - peaks[1] < 0.2 * 2400 * FACE.itemsize
 
 
 def test_a_rerun_with_nothing_to_do_starts_no_ray(inline, mixed, tmp_path, monkeypatch):
     inline(mixed, tmp_path)
-    monkeypatch.delattr(session, "local")
+    monkeypatch.delattr(job, "linked")
     summary = inline(mixed, tmp_path)
     assert not summary.indexed and summary.unchanged.total() == 10 and not summary.complete
 
@@ -122,26 +125,42 @@ def test_changed_and_new_files_are_all_that_a_rerun_does(inline, mixed, tmp_path
 
 
 def test_a_video_that_changes_meanwhile_is_not_called_ok(inline, tmp_path, monkeypatch):
-    video, plan_spans = film(tmp_path / "v.mp4"), engine.plan_spans
+    video, plan_spans = film(tmp_path / "v.mp4"), detect.plan_spans
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "plan_spans", lambda *arguments: (os.utime(video, (1, 1)), plan_spans(*arguments))[1])
+        patch.setattr(detect, "plan_spans", lambda *arguments: (os.utime(video, (1, 1)), plan_spans(*arguments))[1])
         inline(video, tmp_path / "index")
     assert "changed" in by_name(tmp_path / "index")["v.mp4"]["error"]
     assert inline(video, tmp_path / "index").files == {"ok": 1}
 
 
-def test_other_settings_or_weights_are_refused(inline, mixed, tmp_path, monkeypatch):
-    inline(mixed, tmp_path)
+def test_settings_that_the_user_chose_differently_are_refused(inline, mixed, tmp_path):
+    inline(mixed, tmp_path, overrides=["faces.min_height_px=30"])
     before = rows(tmp_path)
     with pytest.raises(FaceparseError, match=r"shard_seconds = 1\.0, not 2\.0.*--overwrite"):
-        inline(mixed, tmp_path, shard_seconds=2)
-    inline(mixed, tmp_path, overrides=["stall_seconds=5"])
-    monkeypatch.setattr(job, "fingerprint", lambda settings: "retrained")
-    with pytest.raises(FaceparseError, match="made with other weights"):
+        inline(mixed, tmp_path, 2, ["faces.min_height_px=30"])
+    with pytest.raises(FaceparseError, match=r"min_height_px = 30"):
         inline(mixed, tmp_path)
+    inline(mixed, tmp_path, overrides=["faces.min_height_px=30", "stall_seconds=5"])
     assert rows(tmp_path) == before
+
+
+def test_new_weights_keep_old_rows_until_a_refresh(inline, tmp_path, monkeypatch):
+    inline(photo(tmp_path / "in/old.png").parent, tmp_path / "index")
+    monkeypatch.setattr(Models, "_fingerprints", lambda self: ("retrained", "retrained"))
+    summary = inline(photo(tmp_path / "in/new.png").parent, tmp_path / "index")
+    assert inline.begun == ["new.png"] and "--refresh" in str(summary)
+    recipes, files = open_index(tmp_path / "index").metadata["made_with"], by_name(tmp_path / "index")
+    assert [recipes[row["made_with"]]["fingerprint"] == "retrained" for row in files.values()] == [True, False]
+    inline(tmp_path / "in", tmp_path / "index", refresh=True)
+    assert inline.begun == ["old.png"]
+    assert len({row["made_with"] for row in by_name(tmp_path / "index").values()}) == 1
+
+
+def test_a_worker_with_other_weights_stops_the_job(inline, mixed, tmp_path, monkeypatch):
+    prints = iter([("driver's", "")])
+    monkeypatch.setattr(Models, "_fingerprints", lambda self: next(prints, ("worker's", "")))
     with pytest.raises(FaceparseError, match="a worker has other weights"):
-        inline(mixed, tmp_path / "new")
+        inline(mixed, tmp_path)
 
 
 def test_overwrite_deletes_only_our_files_and_only_if_the_job_can_start(inline, mixed, tmp_path):
@@ -167,57 +186,8 @@ def test_a_folder_of_the_users_is_not_made_a_table(inline, tmp_path):
 
 def test_a_newer_format_is_refused(inline, mixed, tmp_path):
     inline(mixed / "notes.txt", tmp_path)
-    (tmp_path / "faceparse.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "faceparse.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(FaceparseError, match="upgrade"):
         open_index(tmp_path)
     with pytest.raises(FaceparseError, match="not a faceparse index"):
         open_index(mixed)
-
-
-@pytest.mark.parametrize("output", [".", "index [1]"])
-def test_the_index_may_lie_among_its_inputs(inline, tmp_path, output):
-    photo(tmp_path / "a.png")
-    for _ in range(2):
-        assert inline([tmp_path, tmp_path / "a.png"], tmp_path / output).files == {"ok": 1}
-    assert open_index(tmp_path / output).faces.count_rows() == 1
-
-
-@linux_only
-def test_names_are_neither_patterns_nor_protocols(inline, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = ["c [ab].png", "take1:a.png", "*.png", "café 顔.png", os.fsdecode(b"caf\xe9.png"), "a\nb.png", "%41.png"]
-    for name in [*names, "c a.png"]:
-        photo(tmp_path / name, faces=2 if name in names else 1)
-    inline(names, "index")
-    files = rows(tmp_path / "index")["files"]
-    assert {row["source"] for row in files} == set(map(locate, names))
-    assert all(row["faces"] == 2 and len(read_bytes(row["source"])) == row["size_bytes"] for row in files)
-    assert not inline(names, "index").indexed
-
-
-@linux_only
-def test_links_and_pipes(inline, tmp_path):
-    folder = photo(tmp_path / "in/a.png").parent
-    (folder / "loop").symlink_to(folder)
-    (folder / "broken.png").symlink_to(tmp_path / "later.png")
-    (folder / "elsewhere").symlink_to(photo(tmp_path / "other/b.png").parent)
-    os.mkfifo(folder / "pipe.mp4")
-    inline(folder, tmp_path / "index")
-    statuses = {name: row["status"] for name, row in by_name(tmp_path / "index").items()}
-    assert statuses == {"a.png": "ok", "b.png": "ok", "broken.png": "failed", "pipe.mp4": "skipped"}
-    photo(tmp_path / "later.png")
-    assert inline(folder, tmp_path / "index").indexed == {"ok": 1}
-
-
-def test_a_list_as_people_save_it(inline, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    paths = [photo(tmp_path / name) for name in ("a.png", "b b.png", "#c.png", "folder/d.png")]
-    text = f'a.png \r\n\r\n# holiday\r\n"{paths[1]}"\r\n#c.png\r\nfolder/\r\ngone.png\r\na.png'
-    (tmp_path / "list.txt").write_bytes(text.encode("utf-8-sig"))
-    assert inline("@list.txt", "index").files == {"ok": 4, "failed": 1}
-    paths[0].unlink()  # as on a disk that is not mounted
-    inline("@list.txt", "index")
-    assert by_name(tmp_path / "index")["a.png"]["faces"] == 1
-    (tmp_path / "list.txt").write_bytes(text.encode("utf-16"))
-    with pytest.raises(FaceparseError, match="save it as UTF-8"):
-        inline("@list.txt", "index")

@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceparse.run.plan import BATCH_S, Plan
-from faceparse.run.summary import Summary
 from faceparse.run.units import Batch, Merge, Outcome, Shard
 from faceparse.storage.store import Item
 from faceparse.tables.result import Result, verdict
@@ -16,7 +15,7 @@ FILES = st.lists(st.tuples(st.integers(0, 10**7), st.integers(1, 4), st.booleans
 @given(FILES, st.integers(1, 6), st.randoms(use_true_random=False))
 def test_each_file_is_merged_once(files, workers, chance):
     items = {Item(f"{n}.jpg", size, ""): (shards, deadly) for n, (size, shards, deadly) in enumerate(files)}
-    plan, running, merged = Plan(Summary("")), [], []
+    plan, running, merged = Plan(lambda _: True), [], []
     plan.add(items)
     plan.listed = True
     while not plan.empty or running:
@@ -41,7 +40,7 @@ def test_each_file_is_merged_once(files, workers, chance):
 
 
 def test_batches_shrink_towards_the_end():
-    plan = Plan(Summary(""))
+    plan = Plan(lambda _: True)
     plan.add(Item(f"{number}.jpg", 100_000, "") for number in range(10_000))
     batches = list(iter(lambda: plan.take(2), None))
     assert all(isinstance(batch, Batch) for batch in batches) and len(batches) < 60
@@ -49,7 +48,7 @@ def test_batches_shrink_towards_the_end():
 
 
 def test_the_shards_after_a_lost_one_are_not_tried():
-    plan, item = Plan(Summary("")), Item("v.mp4", 1, "")
+    plan, item = Plan(lambda _: True), Item("v.mp4", 1, "")
     plan.add([item])
     plan.listed = True
     plan.complete(plan.take(1), Outcome(splits=[[Shard(item, b"", number, 50, 1) for number in range(50)]]))

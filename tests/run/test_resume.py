@@ -3,49 +3,18 @@
 import errno
 import itertools
 import shutil
-import threading
 
 import pytest
-from faceparse.index import pieces
 
 from faceparse.errors import FaceparseError
-from faceparse.storage.disk import Disk
+from faceparse.tables import pieces
 from faceparse.tables.index import open_index
-from tests.run.archive import KEYS, film, photo, rows
-
-
-class Killed(BaseException):
-    pass
-
-
-def survives(monkeypatch, changes, run):
-    """Whether `run` ends within so many changes. After them nothing more reaches the disk, as after SIGKILL."""
-    count, lock = itertools.count(), threading.Lock()
-
-    def mortal(change):
-        def call(*arguments):
-            with lock:
-                if next(count) >= changes:
-                    raise Killed
-                return change(*arguments)
-
-        return call
-
-    delete = mortal(Disk.delete)
-    with monkeypatch.context() as patch:
-        patch.setattr(Disk, "writing", mortal(Disk.writing))
-        patch.setattr(Disk, "move", mortal(Disk.move))
-        patch.setattr(Disk, "delete", lambda self, locations: [delete(self, [location]) for location in locations])
-        try:
-            run()
-        except Killed:
-            return False
-    return True
+from tests.archive import KEYS, film, photo, rows
+from tests.running import survives
 
 
 @pytest.mark.parametrize("start", ["new", "changed", "overwrite"])
-def test_a_rerun_equals_a_clean_run(inline, tmp_path, monkeypatch, start):
-    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+def test_a_rerun_equals_a_clean_run(inline, tmp_path, start):
     folder, before, index = tmp_path / "in", tmp_path / "before", tmp_path / "index"
     photo(folder / "a.png"), photo(folder / "b.png"), film(folder / "v.mp4", 50), before.mkdir()
     if start != "new":
@@ -55,11 +24,11 @@ def test_a_rerun_equals_a_clean_run(inline, tmp_path, monkeypatch, start):
     clean = rows(tmp_path / "clean")
     for changes in itertools.count():
         shutil.copytree(before, index)
-        ended = survives(monkeypatch, changes, lambda: inline(folder, index, overwrite=start == "overwrite"))
-        if (index / "faceparse.json").exists():
+        ended = survives(changes, lambda: inline(folder, index, overwrite=start == "overwrite"))
+        if (index / "files").exists():
             rows(index)  # readable, and nothing doubled
             opened = open_index(index)
-            assert opened.faces.count_rows() >= sum(opened.files.to_table()["faces"].to_pylist())
+            assert opened.faces.count_rows() == sum(opened.files.to_table()["faces"].to_pylist())
         inline(folder, index, overwrite=start == "overwrite" and not ended)
         assert rows(index) == clean, changes
         assert {path.name for path in index.iterdir()} == {*KEYS, "faceparse.json", "_work"}
@@ -70,11 +39,12 @@ def test_a_rerun_equals_a_clean_run(inline, tmp_path, monkeypatch, start):
     assert changes > 20
 
 
-def test_finished_shards_and_batches_are_not_done_again(inline, mixed, tmp_path, monkeypatch):
+def test_finished_shards_and_batches_are_not_done_again(inline, mixed, tmp_path):
     inline(mixed, tmp_path / "clean")
     everything = inline.begun
     for changes in itertools.count():
-        survives(monkeypatch, changes, lambda: inline(mixed, tmp_path / "index", overwrite=True))
+        shutil.rmtree(tmp_path / "index", ignore_errors=True)
+        survives(changes, lambda: inline(mixed, tmp_path / "index"))
         if "long.mp4#1" in inline.begun:
             break
     first = inline.begun
@@ -83,10 +53,12 @@ def test_finished_shards_and_batches_are_not_done_again(inline, mixed, tmp_path,
     assert rows(tmp_path / "index") == rows(tmp_path / "clean")
 
 
-def test_a_damaged_piece_is_made_again(inline, mixed, tmp_path, monkeypatch):
+def test_a_damaged_piece_is_made_again(inline, mixed, tmp_path):
     inline(mixed, tmp_path / "clean")
-    survives(monkeypatch, 17, lambda: inline(mixed, tmp_path / "index"))
-    left = list((tmp_path / "index/_work").glob("piece-*"))
+    for changes in range(100):
+        survives(changes, lambda: inline(mixed, tmp_path / "index"))
+        if len(left := list((tmp_path / "index/_work").glob("piece-*"))) > 1:
+            break
     assert len(left) > 1
     for size, piece in enumerate(left):
         piece.write_bytes(piece.read_bytes()[: size * 50])
@@ -109,9 +81,9 @@ def test_a_full_disk_stops_the_job_and_fails_no_file(inline, mixed, tmp_path, mo
 
     with (
         monkeypatch.context() as patch,
-        pytest.raises(FaceparseError, match=r"cannot write the index .* No space left"),
+        pytest.raises(FaceparseError, match=r"cannot write to .* No space left"),
     ):
-        patch.setattr(pieces.PieceWriter, "__init__", lambda self, *given: create(self, *given[:2], Filling(given[2])))
+        patch.setattr(pieces.PieceWriter, "__init__", lambda self, layout, file: create(self, layout, Filling(file)))
         inline(mixed, tmp_path / "index")
     inline(mixed, tmp_path / "index"), inline(mixed, tmp_path / "clean")
     assert rows(tmp_path / "index") == rows(tmp_path / "clean")

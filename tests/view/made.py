@@ -1,27 +1,27 @@
 """Indexes with rows that a test chooses, so that it knows what should be drawn and counted."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from faceparse.storage.locations import is_remote, stat
-from faceparse.tables.layout import EMPTY_PART, METADATA, Layout, new_id
-from faceparse.tables.schemas import FORMAT_VERSION, SCHEMAS, TIMINGS
+from faceparse.storage.locations import stat
+from faceparse.tables.layout import Layout
+from faceparse.tables.ledger import Change, open_ledger
+from faceparse.tables.schemas import INDEX_TABLES, SCHEMAS
+from faceparse.tables.staging import staging
 from faceparse.vision.faces import COMPONENTS
+from faceparse.vision.frames import TIMINGS
 
 
 def write_part(location, **tables):
-    layout, part_id = Layout(str(location)), new_id()
-    for table, schema in SCHEMAS.items():
-        if not is_remote(layout.root):
-            Path(layout.at(table)).mkdir(parents=True, exist_ok=True)
-        for name, rows in (layout.at(table, EMPTY_PART), []), (layout.part(table, part_id), tables.get(table, [])):
-            with layout.store.writing(name) as file:
-                pq.write_table(pa.Table.from_pylist(rows, schema), file)
-    layout.write_json(layout.at(METADATA), {"format_version": FORMAT_VERSION, "settings": {}})
+    with open_ledger(Layout(str(location)), INDEX_TABLES) as ledger:
+        ledger.create(INDEX_TABLES, change := Change())
+        with staging(ledger.layout) as part:
+            for table, rows in tables.items():
+                part.write(table, pa.Table.from_pylist(rows, SCHEMAS[table]))
+        change.add(part.staged)
+        ledger.commit(change)
     return location
 
 
@@ -39,7 +39,16 @@ def frame_row(source, ms):
 def face_row(source, time_s=0.0, track_id=None, box=(100, 60, 120, 120), hidden=(), **values):
     x, y, width, height = box
     ring = np.linspace(0, 2 * np.pi, 68)
-    row = {"source": str(source), "time_s": time_s, "track_id": track_id, "x": x, "y": y, "width": width}
+    row = {
+        "source": str(source),
+        "frame": 0,
+        "face": 0,
+        "time_s": time_s,
+        "track_id": track_id,
+        "x": x,
+        "y": y,
+        "width": width,
+    }
     return row | {
         "height": height,
         **{"yaw_deg": 0.0, "pitch_deg": 0.0, "roll_deg": 0.0},
@@ -52,5 +61,6 @@ def face_row(source, time_s=0.0, track_id=None, box=(100, 60, 120, 120), hidden=
 
 def track_row(source, track_id, first_s, last_s, box=(0, 0, 96, 64)):
     best = dict(zip(("best_x", "best_y", "best_width", "best_height"), box, strict=True))
-    times = {"first_time_s": first_s, "last_time_s": last_s, "best_time_s": last_s}
+    times = {"first_time_s": first_s, "last_time_s": last_s, "best_time_s": last_s, "end_time_s": last_s + 0.04}
+    times |= {"first_frame": round(25 * first_s), "last_frame": round(25 * last_s), "best_frame": round(25 * last_s)}
     return {"source": str(source), "track_id": track_id, "faces": round(25 * (last_s - first_s)) + 1, **times, **best}

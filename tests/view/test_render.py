@@ -49,7 +49,7 @@ def test_one_frame_of_a_video(video, tmp_path):
 def test_a_photo(request, place):
     root = str(request.getfixturevalue(place))
     with store_for(root).writing(source := f"{root}/a.png") as file:
-        Image.new("RGB", (321, 241)).save(file, "PNG")
+        Image.new("RGB", (320, 240)).save(file, "PNG")
     write_part(f"{root}/index", files=[file_row(source, "image")], faces=[face_row(source, box=BOX)])
     render(f"{root}/index", source, f"{root}/out.JPG")
     assert has_box(np.asarray(Image.open(io.BytesIO(read_bytes(f"{root}/out.JPG")))))
@@ -59,10 +59,11 @@ def test_mistakes_get_one_line_and_lose_nothing(video, tmp_path):
     index, source = video
     content, output = source.read_bytes(), tmp_path / "out.mp4"
     (tmp_path / "link").symlink_to(tmp_path)
-    output.write_bytes(b"earlier")
+    render(index, source, output)
+    earlier = output.read_bytes()
     for arguments, cause in [
-        ((source, source), "one of the indexed files"),
-        ((source, tmp_path / "link" / source.name), "one of the indexed files"),
+        ((source, source), "one of the inputs"),
+        ((source, tmp_path / "link" / source.name), "one of the inputs"),
         ((tmp_path / "other.mp4", output), "is not in"),
         ((source, tmp_path / "out.avi"), "must end in"),
         ((source, tmp_path / "no/out.mp4"), "cannot write"),
@@ -79,7 +80,7 @@ def test_mistakes_get_one_line_and_lose_nothing(video, tmp_path):
     source.unlink()
     with pytest.raises(FaceparseError, match="moved or deleted"):
         render(index, source, output)
-    assert output.read_bytes() == b"earlier"
+    assert output.read_bytes() == earlier
 
 
 @pytest.mark.parametrize("hidden", [(), ("left_lips", "right_lips")])

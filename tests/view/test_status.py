@@ -2,11 +2,11 @@ import json
 import time
 
 import pytest
-from faceparse.view.access import ask
 
-from faceparse.errors import FaceparseError
+from faceparse.tables.index import ask
 from faceparse.view import status as status_module
 from faceparse.view.status import status
+from tests.archive import photo
 from tests.view.made import file_row, frame_row, track_row, write_part
 
 
@@ -31,11 +31,11 @@ def test_counts(request, place):
     assert [(one.files, one.cause) for one in found.failures] == [(5, "N bytes short"), (1, "truncated")]
 
 
-def test_the_command_prints_names_as_text_and_json(tmp_path, faceparse):
-    printed = faceparse("status", mixed(tmp_path)).stdout
+def test_the_command_prints_names_as_text_and_json(tmp_path, command):
+    printed = command("status", mixed(tmp_path)).stdout
     assert "5 failed: N bytes short" in printed
     assert r"/\x1b[2J0.jpg" in printed
-    assert json.loads(faceparse("status", tmp_path, "--json").stdout)["faces"] == 9
+    assert json.loads(command("status", tmp_path, "--json").stdout)["faces"] == 9
 
 
 def test_a_large_index_is_timed_from_a_sample(tmp_path, monkeypatch):
@@ -45,28 +45,27 @@ def test_a_large_index_is_timed_from_a_sample(tmp_path, monkeypatch):
 
 
 def test_an_empty_index_with_a_job_running(tmp_path):
-    (write_part(tmp_path) / "_work").mkdir()
+    write_part(tmp_path)
     progress = {"time": time.time(), "files_done": 3, "files_found": 9, "frames_per_s": 800.4, "seconds_left": 61}
-    (tmp_path / "_work/progress.json").write_text(json.dumps(progress | {"workers": 2}))
+    (tmp_path / "_work/faceparse-progress.json").write_text(json.dumps(progress | {"workers": 2}))
     assert "3 of 9 files, 800 frames a second on 2 workers, 0:01:01 left" in str(status(tmp_path))
 
 
-def test_a_part_replaced_meanwhile_is_no_error(tmp_path):
-    old = list((mixed(tmp_path) / "files").glob("part-*"))
+def test_a_part_replaced_meanwhile_is_no_error(inline, tmp_path):
+    inline(source := photo(tmp_path / "a.png"), tmp_path / "index")
+    changes = [3]
 
     def count(index):
-        if old:
-            while old:
-                old.pop().unlink()
-            write_part(tmp_path, files=[file_row("/new.mp4")])
-        return index.files.count_rows()
+        if changes:
+            inline(photo(source, changes.pop()), tmp_path / "index")
+        return index.faces.count_rows()
 
-    assert ask(tmp_path, count) == 1
+    assert ask(tmp_path / "index", count) == 3
 
 
-def test_a_missing_or_damaged_index_is_one_line(tmp_path, faceparse):
-    done = faceparse("status", tmp_path / "none")
+def test_a_missing_index_is_one_line_and_a_damaged_one_is_named(tmp_path, command):
+    done = command("status", tmp_path / "none")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-    max((mixed(tmp_path) / "files").iterdir()).write_bytes(b"not Parquet")
-    with pytest.raises(FaceparseError, match="cannot read"):
-        status(tmp_path)
+    (cut := max((mixed(tmp_path) / "files").iterdir())).write_bytes(b"not Parquet")
+    done = command("status", tmp_path)
+    assert done.returncode == 1 and f"such as files/{cut.name}" in done.stdout

@@ -5,7 +5,6 @@ import io
 import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
-from tests.model.zhu_ramanan import FOLDER, MODEL, needs_reference, reference_image
 
 from faceparse.errors import FaceparseError
 from faceparse.vision.kernels.inference import placements
@@ -14,6 +13,7 @@ from faceparse.vision.paper.hog import OFFSET, hog, level_features, map_size
 from faceparse.vision.paper.matlab import read_model
 from faceparse.vision.paper.pyramid import CELL, level_image, levels, scale_factor
 from faceparse.vision.trees import tree_of
+from tests.vision.zhu_ramanan import FOLDER, MODEL, needs_reference, reference_image
 
 
 @pytest.fixture(scope="module")

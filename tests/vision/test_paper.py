@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 import pyarrow.dataset as ds
 import pytest
-from tests.model.zhu_ramanan import FOLDER, MODEL, needs_reference, reference_image
 
 from faceparse.errors import FaceparseError
 from faceparse.picture import Picture
@@ -22,6 +21,7 @@ from faceparse.vision.parser import Parser
 from faceparse.vision.search import Search
 from faceparse.vision.stopwatch import Stopwatch
 from tests.clips import drifting, scene
+from tests.vision.zhu_ramanan import FOLDER, MODEL, needs_reference, reference_image
 
 IMAGES = "crowd frontal_pair frontal_small half_profile_and_frontal half_profile_pair profile_and_frontal profile_pair"
 
@@ -50,8 +50,8 @@ def test_exhaustive_gives_the_authors_detections(name):
 
 
 @needs_reference
-def test_the_command_indexes_the_authors_detections(faceparse, tmp_path):
-    done = faceparse("index", FOLDER / "images", "--output", tmp_path, "--config", "exhaustive", "--model", MODEL)
+def test_the_command_indexes_the_authors_detections(command, tmp_path):
+    done = command("index", FOLDER / "images", "--output", tmp_path, "--config", "exhaustive", "--model", MODEL)
     assert done.returncode == 0, done.stderr
     rows = ds.dataset(tmp_path / "faces").to_table().sort_by([("score", "descending")]).to_pylist()
     for name in IMAGES.split():

@@ -6,7 +6,7 @@ import pytest
 
 from faceparse.picture import Picture
 from faceparse.vision.learned.crops import crops, scene
-from faceparse.vision.learned.shapes import CELLS, CONTRAST, CONTRAST_FLOOR
+from faceparse.vision.learned.shapes import CELLS, CONTRAST, CONTRAST_FLOOR, FULL
 
 
 def smooth(random, width, height):
@@ -28,7 +28,7 @@ def test_crops_equal_a_plain_warp_of_the_shown_picture(orientation):
     random = np.random.default_rng(sum(orientation))
     rgb = smooth(random, 400, 300)
     windows = random.uniform((0, 0, 20, -180), (400, 300, 160, 180), (8, 4)).astype(np.float32)
-    for blocks, to_picture in zip(*crops(stored(rgb, *orientation), windows), strict=True):
+    for blocks, to_picture, _ in zip(*crops(stored(rgb, *orientation), windows, FULL), strict=True):
         flags = {"flags": cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, "borderMode": cv2.BORDER_REPLICATE}
         shown = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb).astype(np.float32)
 
@@ -46,7 +46,7 @@ def test_crops_equal_a_plain_warp_of_the_shown_picture(orientation):
 @pytest.mark.parametrize("size", [(1, 1), (1, 50), (50, 1), (2, 2)])
 def test_windows_far_outside_a_tiny_picture_repeat_its_edge(size):
     picture = Picture.from_rgb(np.full((*size, 3), (200, 40, 40), np.uint8))
-    blocks, _ = crops(picture, np.array([[0, 0, 5000, 30], [-1e4, 1e4, 3, 0]], np.float32))
+    blocks, *_ = crops(picture, np.array([[0, 0, 5000, 30], [-1e4, 1e4, 3, 0]], np.float32), FULL)
     assert (blocks[..., :4] == 128).all()
     assert (blocks[..., 5] == picture.planes[2][0, 0]).all()
 
@@ -55,6 +55,6 @@ def test_a_scene_is_padded_with_grey():
     luma, cb, cr = (np.random.default_rng(0).integers(0, 99, shape, np.uint8) for shape in ((6, 40), (3, 20), (3, 20)))
     blocks = scene(luma, cb, cr)[0]
     assert blocks.shape == (16, 32, 8)
-    np.testing.assert_array_equal(blocks[:3, :20, 1], luma[::2, 1::2])
+    np.testing.assert_array_equal(blocks[:3, :20, 1], (255 * (luma[::2, 1::2] / 255) ** 0.6).round())
     np.testing.assert_array_equal(blocks[:3, :20, 5], cr)
     assert (blocks[3:] == 128).all() and (blocks[:, 20:] == 128).all()

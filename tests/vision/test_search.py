@@ -158,5 +158,5 @@ def test_suppression_goes_by_the_smaller_box_best_first():
 def test_a_mixture_survives_saving(tmp_path):
     mixture = made_up_mixture()
     mixture.save(tmp_path / "mixture.npz")
-    for name, array in vars(Mixture.load(tmp_path / "mixture.npz")).items():
+    for name, array in vars(Mixture.load((tmp_path / "mixture.npz").read_bytes())).items():
         assert (array == getattr(mixture, name)).all()

@@ -1,9 +1,15 @@
+from itertools import permutations
+
+import cv2
 import numpy as np
 import pytest
 
 from faceparse.picture import Picture
-from faceparse.vision.faces import STAGES
+from faceparse.vision.cutter import cut
+from faceparse.vision.faces import FACE, STAGES
+from faceparse.vision.frames import Chunk
 from faceparse.vision.parser import Parser
+from faceparse.vision.records import concatenate
 from faceparse.vision.settings import ParseSettings
 from tests.clips import drifting, portrait, scene
 
@@ -12,12 +18,15 @@ ROOM = np.ascontiguousarray(portrait()[270:510, :480])  # no face, but enough de
 
 
 def follow(frames, parser=PARSER, fps=25):
+    """Through the tracker and the cutter, as the job does it."""
     tracker, parsed, count = parser.tracker(), [], 0
     for count, rgb in enumerate(frames, 1):
-        parsed += tracker.push(Picture.from_rgb(rgb), count / fps)
+        parsed += tracker.push(Picture.from_rgb(rgb), (count - 1) / fps, count - 1)
     parsed += tracker.finish()
     assert len(parsed) == count
-    return parsed
+    chunks = list(cut([Chunk.of(parsed)], parser.find_changes, lambda: count / fps))
+    faces = concatenate((chunk.faces for chunk in chunks), FACE)
+    return [one._replace(faces=faces[faces["frame"] == one.frame]) for one in parsed]
 
 
 def tracks(parsed):
@@ -43,7 +52,7 @@ def test_one_face_is_one_track_fitted_anew_in_every_frame():
 @pytest.mark.parametrize("first", [1, 5, 13, 26])
 def test_looking_back_finds_a_face_from_its_first_frame(first):
     parsed = follow([room()] * first + [room(("astronaut", 200))] * (30 - first))
-    assert not any(frame.cut for frame in parsed)
+    assert not any(frame.abrupt for frame in parsed)
     assert tracks(parsed) == [[]] * first + [[0]] * (30 - first)
 
 
@@ -70,6 +79,38 @@ def test_a_long_absence_starts_a_new_track():
     assert tracks(follow(shown + [room()] * 60 + shown))[-1] == [1]
 
 
+@pytest.mark.parametrize("gap", [0, 1, 20])
+@pytest.mark.parametrize("at", [15, 22])
+def test_another_face_in_the_same_place_starts_a_new_track(gap, at):
+    parsed = follow([room(("astronaut", 200))] * at + [room()] * gap + [room(("grace_hopper", 200))] * 25)
+    assert tracks(parsed) == [[0]] * at + [[]] * gap + [[1]] * 25
+
+
+def test_a_face_that_dissolves_into_another_ends_its_track():
+    a, b = room(("astronaut", 200)), room(("grace_hopper", 200))
+    found = tracks(follow([a] * 20 + [cv2.addWeighted(a, 1 - k / 30, b, k / 30, 0) for k in range(30)] + [b] * 20))
+    assert found[:25] == [[0]] * 25 and found[-20:] == [found[-1]] * 20 and found[-1] not in ([], [0])
+
+
+def test_two_who_swap_places_while_hidden_keep_their_tracks():
+    before, after = (room((a, 160), (b, 270)) for a, b in permutations(("astronaut", "grace_hopper")))
+    parsed = follow([before] * 20 + [room()] * 15 + [after] * 20)
+    first, last = (frame.faces[np.argsort(frame.faces["box"][:, 0])]["track"] for frame in (parsed[0], parsed[-1]))
+    assert len(first) == 2 and first.tolist() == last[::-1].tolist()
+
+
+def test_a_face_is_followed_through_fast_motion_and_blur():
+    places = [60] * 5 + list(range(60, 440, 24)) + [420] * 5
+    frames = (cv2.blur(room(("astronaut", x)), (9 if 60 < x < 420 else 1, 1)) for x in places)
+    assert tracks(follow(frames)) == [[0]] * len(places)
+
+
+def test_an_upside_down_video_is_followed_with_its_roll():
+    parsed = follow(np.ascontiguousarray(rgb[::-1, ::-1]) for rgb in drifting(30))
+    assert tracks(parsed) == [[0]] * 30
+    assert min(abs(frame.faces["angles"][0, 2]) for frame in parsed) > 160
+
+
 def test_crossing_faces_keep_their_tracks():
     parsed = follow(room(("grace_hopper", 360 - 4 * k), ("astronaut", 120 + 4 * k)) for k in range(60))
     first, last = (frame.faces[np.argsort(frame.faces["box"][:, 0])]["track"] for frame in (parsed[0], parsed[-1]))
@@ -79,13 +120,13 @@ def test_crossing_faces_keep_their_tracks():
 
 def test_no_track_crosses_a_cut_between_faces_in_the_same_place():
     parsed = follow([*drifting(17), *drifting(17, "grace_hopper")])
-    assert [k for k, frame in enumerate(parsed) if frame.cut] == [17]
+    assert [k for k, frame in enumerate(parsed) if frame.abrupt] == [17]
     assert tracks(parsed) == [[0]] * 17 + [[1]] * 17
 
 
 def test_a_cut_to_black_ends_the_track():
     parsed = follow([*drifting(17), *np.zeros((10, 240, 320, 3), np.uint8)])
-    assert parsed[17].cut
+    assert parsed[17].abrupt
     assert tracks(parsed) == [[0]] * 17 + [[]] * 10
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 FOLDER = Path(__file__).resolve().parents[3] / "shared" / "zhu-ramanan"
 MODEL = FOLDER / "models" / "face_p146_small.mat"
-needs_reference = pytest.mark.skipif(not MODEL.exists(), reason="Zhu and Ramanan's files are not in ../shared")
+needs_reference = pytest.mark.usefixtures("authors_files")
 
 
 def reference_image(name):

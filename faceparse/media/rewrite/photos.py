@@ -78,7 +78,7 @@ class Layer:
 @dataclass
 class Photo:
     layers: list[Layer]
-    save: Callable[[BinaryIO], None]
+    save: Callable[[BinaryIO], object]
     suffix: str = ""  # to add to its name, where it cannot be written in its own format
     note: str | None = None
     in_browsers: bool = False
@@ -111,9 +111,7 @@ def _developed(file: BinaryIO, suffix: str) -> Photo:
         raise MediaError(page.damage)
     layer = Layer(np.array(page.picture.rgb()))
     note = f"written as an 8-bit {suffix[1:].upper()}, since its own format cannot be written"
-    return Photo(
-        [layer], lambda output: output.write(encode_still(layer.pixels, suffix, 95)) and None, suffix, note, True
-    )  # type: ignore[arg-type,return-value]
+    return Photo([layer], lambda output: output.write(encode_still(layer.pixels, suffix, 95)), suffix, note, True)
 
 
 def _check_total(layers: list[Layer]) -> None:
@@ -184,12 +182,15 @@ def _with_openimageio(source: Source, name: str) -> Photo:
 
     layers, specs = [], []
     with openimageio.opened(source, name, _DEEP[name]) as file:
-        for spec in openimageio.page_specs(file, name):
+        for at, spec in openimageio.page_specs(file, name):
             channels = min(spec.nchannels, 3) if spec.alpha_channel not in (1, 3) else spec.alpha_channel + 1
-            if (pixels := file.read_image(0, channels, spec.format)) is None:
+            if (pixels := file.read_image(at, 0, 0, channels, spec.format)) is None:
                 raise MediaError(f"damaged image: {file.geterror()}")
+            if name == "PNG" and spec.get("Orientation", 1) != 1:  # the library writes no orientation into one
+                (stored := OpenImageIO.ImageBuf(pixels)).orientation = spec.get("Orientation")
+                pixels, spec["Orientation"] = OpenImageIO.ImageBufAlgo.reorient(stored).get_pixels(spec.format), 1
             layers.append(Layer(pixels, spec.get("Orientation", 1), channels in (2, 4) and spec.alpha_channel > 0))
-            specs.append(clean := OpenImageIO.ImageSpec(spec.width, spec.height, channels, spec.format))
+            specs.append(clean := OpenImageIO.ImageSpec(*pixels.shape[1::-1], channels, spec.format))
             bits = ["oiio:BitsPerSample"] * (spec.get("oiio:BitsPerSample", 0) > 8)
             for kept in (each for each in spec.extra_attribs if each.name in (*_KEPT, *bits)):
                 clean.attribute(kept.name, kept.type, kept.value)
@@ -200,7 +201,7 @@ def _with_openimageio(source: Source, name: str) -> Photo:
 
     def save(output: BinaryIO) -> None:
         with tempfile.NamedTemporaryFile(suffix=_DEEP[name]) as written:
-            writer = OpenImageIO.ImageOutput.create(written.name)
+            writer: Any = OpenImageIO.ImageOutput.create(written.name)
             for at, (layer, spec) in enumerate(zip(layers, specs, strict=True)):
                 if not (
                     writer.open(written.name, spec, "AppendSubimage" if at else "Create")

@@ -41,7 +41,7 @@ _MUXERS = {"jpeg_pipe": "mjpeg", "mpegvideo": "mpeg2video"}
 _BY_SUFFIX = {".mov": "mov", ".qt": "mov", ".3gp": "3gp", ".3g2": "3g2", ".webm": "webm", ".vob": "vob"}
 _PLANAR = re.compile(r"(yuv[aj]?4\d\dp|gray|gbra?p)(\d+le)?")
 _TAGS = ("colorspace", "color_primaries", "color_trc")
-_SPLICE_S = 10.0
+_SPLICE_S, _MOST_REORDERED_S = 10.0, 86_400
 
 Plane = tuple[np.ndarray, int]  # with its value for black
 Alter = Callable[[Frame, Callable[[], list[Plane]]], None]  # it asks for the planes only if it means to change them
@@ -172,17 +172,20 @@ class Rewrite:
                 copies[stream.index] = copy = container.add_stream_from_template(stream, opaque=True)
                 copy.metadata.update({key: value for key, value in stream.metadata.items() if key == "language"})
             container.start_encoding()
-            sound, tick, latest = _sound(original, copies), video.codec_context.time_base, None
+            tick, latest = video.codec_context.time_base, -1
+            sound = _sound(original, copies, round(self._first.time_s / tick) * tick - self._first.time_s)
             waiting, durations = next(sound, None), dict[int, int]()
 
             def mux(packets: list[av.Packet]) -> None:
                 for packet in packets:
                     packet.duration = durations.pop(packet.pts or 0, 0) or packet.duration
+                    if not 0 <= ((packet.pts or 0) - (packet.dts or 0)) * tick < _MOST_REORDERED_S:
+                        packet.dts = packet.pts  # x265 leaves it undefined in a stream of one or two frames
                     container.mux(packet)
 
             for frame in frames:
                 made = self._altered(frame, alter)
-                pts = round(frame.time_s / tick) if latest is None else max(round(frame.time_s / tick), latest + 1)
+                pts = max(round(frame.time_s / tick), latest + 1) if frame.index else round(frame.time_s / tick)
                 if latest in durations:
                     durations[latest] = pts - latest
                 made.pts, made.time_base, made.pict_type, latest = pts, tick, PictureType.NONE, pts
@@ -238,9 +241,12 @@ def _planes(frame: av.VideoFrame) -> list[Plane]:
     ]
 
 
-def _sound(original: Any, copies: dict[int, Any]) -> Iterator[tuple[float, av.Packet]]:
-    """Packets for the copies, with their times. Where recordings were spliced, time runs on, as the picture's does."""
-    shifts, ends = dict.fromkeys(copies, 0), dict[int, int]()
+def _sound(original: Any, copies: dict[int, Any], delay_s: float) -> Iterator[tuple[float, av.Packet]]:
+    """Packets for the copies, with their times. Where recordings were spliced, time runs on, as the picture's does.
+
+    `delay_s` is how far the picture was moved to fit its encoder's clock.
+    """
+    shifts, ends = {index: round(delay_s / original.streams[index].time_base) for index in copies}, dict[int, int]()
     for packet in original.demux(*original.streams.audio) if copies else ():
         if packet.size:
             index, tick = packet.stream.index, packet.time_base

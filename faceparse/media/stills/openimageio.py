@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -51,27 +52,27 @@ def opened(source: Source, name: str, suffix: str) -> Iterator[Any]:
             file.close()
 
 
-def page_specs(file: Any, name: str) -> Iterator[Any]:
-    """Moves the file to each page in turn. A TIFF's reduced copies are not pages, nor are a PSD's layers."""
-    while True:
-        if not (spec := file.spec()).get("tiff:subfiletype", 0) & 5 or not file.current_subimage():
-            check_size(spec.width, spec.height)
-            yield spec
-        if name != "TIFF" or not file.seek_subimage(file.current_subimage() + 1, 0):
+def page_specs(file: Any, name: str) -> Iterator[tuple[int, Any]]:
+    """Each page's place and description. A TIFF's reduced copies are not pages, nor are a PSD's layers."""
+    for at in count() if name == "TIFF" else [0]:
+        if not file.seek_subimage(at, 0):
             return
+        if not (spec := file.spec()).get("tiff:subfiletype", 0) & 5 or not at:
+            check_size(spec.width, spec.height)
+            yield at, spec
 
 
 def read_pages(source: Source, name: str, suffix: str) -> Iterator[Picture]:
     with opened(source, name, suffix) as file:
-        for spec in page_specs(file, name):
-            yield _picture(file, spec, name)
+        for at, spec in page_specs(file, name):
+            yield _picture(file, at, spec, name)
 
 
-def _picture(file: Any, spec: Any, name: str) -> Picture:
+def _picture(file: Any, at: int, spec: Any, name: str) -> Picture:
     colours = 3 if spec.nchannels >= 3 else 1
     # A PSD's merged picture has its ground painted in already, and its next channel is often a saved selection.
     channels = colours + (spec.alpha_channel == colours and name != "Photoshop")
-    if (pixels := file.read_image(0, channels, "uint16" if name == "Cineon" else "uint8")) is None:
+    if (pixels := file.read_image(at, 0, 0, channels, "uint16" if name == "Cineon" else "uint8")) is None:
         file.geterror()
         check_memory(spec.width * spec.height)
         raise MediaError(f"damaged image ({name})")

@@ -1,11 +1,10 @@
-"""Loaded by every process of a job under test, through PYTHONPATH: swaps in the stand-in parser and injects faults.
+"""Loaded by every process of a job under test, through PYTHONPATH: swaps in the stand-in detector and injects faults.
 
 TEST_HOOKS names a folder. Each file or shard that a worker begins is logged there in `begun`, and `faults.json`
 maps "NAME" or "NAME#SHARD" to what happens next: crash, hang, pause (until the file `go` exists), each also "-once".
 """
 
 import importlib.machinery
-import importlib.util
 import json
 import os
 import signal
@@ -32,7 +31,7 @@ def _misbehave(name):
         time.sleep(0.02)
 
 
-def _patch(engine):
+def _watch(engine):
     attempt = engine.Engine._attempt
 
     def watched(self, item, raw, shard, *rest):
@@ -42,15 +41,19 @@ def _patch(engine):
     engine.Engine._attempt = watched
 
 
+def _use_stand_in(parser):
+    import stand_in
+
+    stand_in.install(parser)
+
+
 class _Finder:
     def find_spec(self, name, path, target=None):
-        if name == "faceparse.vision.parser":
-            return importlib.util.spec_from_file_location(name, Path(__file__).with_name("stand_in.py"))
-        if name != "faceparse.run.engine":
+        if not (patch := {"faceparse.run.engine": _watch, "faceparse.vision.parser": _use_stand_in}.get(name)):
             return None
         spec = importlib.machinery.PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module
-        spec.loader.exec_module = lambda module: (execute(module), _patch(module))
+        spec.loader.exec_module = lambda module: (execute(module), patch(module))
         return spec
 
 

@@ -1,4 +1,6 @@
-"""Inputs for the stand-in parser, and ways to compare indexes."""
+"""Inputs for the stand-in detector, and ways to compare indexes."""
+
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -74,6 +76,9 @@ def by_name(index):
 def upload(folder, prefix):
     for path in folder.rglob("*"):
         if path.is_file():
-            with store_for(prefix).writing(f"{prefix}/{path.relative_to(folder).as_posix()}") as file:
+            target = f"{prefix}/{path.relative_to(folder).as_posix()}"
+            if not is_remote(prefix):
+                Path(target).parent.mkdir(parents=True, exist_ok=True)
+            with store_for(prefix).writing(target) as file:
                 file.write(path.read_bytes())
     return prefix

@@ -1,26 +1,21 @@
 """Inputs and the index on a real S3 server."""
 
-import http.client
 import itertools
-import os
 import random
-import threading
 import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 import s3fs
-from faceparse.index import lock
-from faceparse.index import s3 as s3_store
 
 from faceparse.errors import FaceparseError
+from faceparse.storage import lease
+from faceparse.storage import s3 as s3_store
 from faceparse.storage.locations import open_source
 from faceparse.tables.index import open_index
-from faceparse.tables.layout import Layout
+from tests.archive import by_name, photo, rows, upload
 from tests.clips import write_video
-from tests.run.archive import by_name, photo, rows, upload
+from tests.storage.proxy import HANG_UP, LOSE_THE_ANSWER, proxy
 
 
 def another_client():
@@ -33,53 +28,11 @@ def without_place(tables):
     return tables
 
 
-@contextmanager
-def flaky_proxy(monkeypatch):
-    """Of every 21 requests, refuses one, hangs up on one, and loses the answer to one that it has carried out."""
-    server, count = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://"), itertools.count()
-
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-
-        def relay(self):
-            body, turn = self.rfile.read(int(self.headers.get("Content-Length", 0))), next(count) % 21
-            self.close_connection = True
-            if turn == 2:
-                return self.send_error(503, "Slow Down")
-            if turn == 9:
-                return None
-            upstream = http.client.HTTPConnection(server)
-            upstream.request(self.command, self.path, body, self.headers)
-            answer = upstream.getresponse()
-            content = answer.read()
-            upstream.close()
-            if turn == 16 and not content:
-                return None
-            self.send_response_only(answer.status)
-            for name, value in answer.getheaders():
-                if name.lower() != "transfer-encoding":
-                    self.send_header(name, value)
-            self.send_header("Connection", "close")
-            self.end_headers()
-            self.wfile.write(content[: len(content) // 2] if turn == 16 and "Range" in self.headers else content)
-
-        do_GET = do_PUT = do_HEAD = do_DELETE = do_POST = relay
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy, monkeypatch.context() as patch:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
-        try:
-            yield
-        finally:
-            proxy.shutdown()
-
-
-def test_passing_errors_change_nothing(inline, mixed, s3, tmp_path, monkeypatch):
+def test_passing_errors_change_nothing(inline, mixed, s3, tmp_path):
     upload(mixed, f"{s3}/in")
-    with flaky_proxy(monkeypatch):
+    turns = itertools.count()
+    faults = {2: (503, "SlowDown"), 9: HANG_UP, 16: LOSE_THE_ANSWER}
+    with proxy(lambda request: faults.get(next(turns) % 21)):
         inline(f"{s3}/in/", f"{s3}/index")
     inline(mixed, tmp_path)
     assert without_place(rows(f"{s3}/index")) == without_place(rows(tmp_path))
@@ -144,18 +97,18 @@ def test_what_is_missing_gets_one_line(inline, s3, tmp_path, monkeypatch, source
 
 def test_the_lease_as_seen_from_other_machines(s3, tmp_path, monkeypatch):
     machines = itertools.count()
-    monkeypatch.setattr(lock, "_witness", lambda token: tmp_path / str(next(machines)))
-    monkeypatch.setattr(lock, "RENEW_S", 0.1)
-    monkeypatch.setattr(lock, "LEASE_S", 1.5)
-    layout = Layout(f"{s3}/index")
-    with lock.locked(layout), pytest.raises(FaceparseError, match="another job is writing"), lock.locked(layout):
+    monkeypatch.setattr(lease, "_witness", lambda token: tmp_path / str(next(machines)))
+    monkeypatch.setattr(lease, "RENEW_S", 0.1)
+    monkeypatch.setattr(lease, "LEASE_S", 1.5)
+    place = f"{s3}/index", f"{s3}/index/lock"
+    with lease.locked(*place), pytest.raises(FaceparseError, match="another job is writing"), lease.locked(*place):
         pass
 
-    monkeypatch.setattr(lock._Lease, "_keep", lambda self: None)  # a holder that is frozen, or cut off
-    with lock.locked(layout) as frozen_check:
+    monkeypatch.setattr(lease._Lease, "_keep", lambda self: None)  # a holder that is frozen, or cut off
+    with lease.locked(*place) as frozen_check:
         began = time.monotonic()
-        with lock.locked(layout) as check:
-            assert time.monotonic() - began >= lock.LEASE_S
+        with lease.locked(*place) as check:
+            assert time.monotonic() - began >= lease.LEASE_S
             check()
             with pytest.raises(FaceparseError, match="taken over"):
                 frozen_check()

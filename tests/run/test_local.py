@@ -10,9 +10,9 @@ import time
 import psutil
 import pytest
 
+from tests.archive import film, photo
 from tests.clips import drifting, write_video
-from tests.conftest import COMMAND, skip_without, wait_until
-from tests.run.archive import film, photo
+from tests.programs import COMMAND, program, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at Linux's processes")
 TAMING = "RAY_", "ORT_", "XDG_"
@@ -46,7 +46,7 @@ def test_it_listens_on_loopback_and_runs_no_services(hooked, tmp_path):
 
 def test_it_contacts_nobody(tmp_path):
     """With the real models. Traced where only loopback exists, so that a failure of this test sends nothing either."""
-    strace, isolate = skip_without("strace"), [skip_without("unshare"), "--net", "--map-root-user"]
+    strace, isolate = program("strace"), [program("unshare"), "--net", "--map-root-user"]
     if subprocess.run([*isolate, "true"]).returncode:
         pytest.skip("cannot make a network namespace")
     raise_loopback = (
@@ -88,11 +88,12 @@ def test_a_worker_has_one_busy_thread(tmp_path):
 def test_the_library_call_can_be_repeated_and_uses_a_ray_that_is_there(hooked, tmp_path):
     code = """
 import os, ray, faceparse
-from faceparse.run import session
+import tempfile
+from faceparse.run import local
 before = dict(os.environ)
 assert faceparse.index("a.png", "first").files == {"ok": 1} and not ray.is_initialized()
 assert not {"RAY_AUTH_TOKEN", "OMP_NUM_THREADS"} & (os.environ.keys() - before.keys())
-with session.local(1, 1):
+with tempfile.TemporaryDirectory(dir="/tmp") as folder, local.started(1, 1, folder):
     assert faceparse.index("a.png", "second").files == {"ok": 1} and ray.is_initialized()
 """
     photo(tmp_path / "a.png")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from faceparse.vision.boxes import SAME_FACE, iou, pair, pair_after_gap
+from faceparse.vision.boxes import SAME_FACE, iou, pair
 
 
 def test_iou_counts_pixels():
@@ -21,9 +21,3 @@ def test_pairs_are_one_to_one_and_leave_no_match_unmade():
         assert len(set(rows)) == len(set(columns)) == len(rows)
         assert (iou(a, b)[rows, columns] >= SAME_FACE).all()
         assert (iou(np.delete(a, rows, 0), np.delete(b, columns, 0)) < SAME_FACE).all()
-
-
-def test_a_hidden_face_may_move_further():
-    before, after = np.array([[0.0, 0, 40, 40]]), np.array([[35.0, 0, 40, 40]])
-    assert pair(before, after) == []
-    assert pair_after_gap(before, after) == [(0, 0)]

@@ -1,0 +1,66 @@
+"""Grouping, on made-up vectors."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from faceparse.vision import grouping
+from faceparse.vision.grouping import Appearances, group, together
+
+
+def crowd(seed, count=300, people=30, noise=1.0, **changes):
+    random = np.random.default_rng(seed)
+    who = random.integers(people, size=count)
+    vectors = random.normal(size=(people, 128))[who] + noise * random.normal(size=(count, 128))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    spans, nobody = np.c_[np.arange(count), np.zeros((count, 2), int)], np.full(count, -1)
+    given = vectors.astype(np.float16), np.ones(count, np.float32), spans, nobody, nobody < 0, nobody + 1
+    return who, Appearances(*given, np.zeros((0, 2), int))._replace(**changes)
+
+
+def same(labels):
+    return labels[:, None] == labels
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_it_agrees_with_plain_average_linkage(seed):
+    _, given = crowd(seed, noise=1.3)
+    plain, ours = (
+        same(fcluster(linkage(given.vectors, "average", "cosine"), 0.66, "distance")),
+        same(group(given, 0.34)),
+    )
+    assert (plain & ours).sum() / (plain | ours).sum() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_those_on_screen_together_are_never_one_person(seed):
+    random = np.random.default_rng(seed)
+    firsts = random.integers(300, size=300)
+    spans = np.c_[random.integers(5, size=300), firsts, firsts + random.integers(20, size=300)]
+    pairs = {
+        (a, b)
+        for a, b in combinations(range(300), 2)
+        if spans[a, 0] == spans[b, 0] and spans[a, 1] <= spans[b, 2] and spans[b, 1] <= spans[a, 2]
+    }
+    assert {tuple(sorted(pair)) for pair in together(spans).tolist()} == pairs
+    groups = group(crowd(seed, people=3, spans=spans)[1], 0.35)
+    assert all(groups[a] != groups[b] for a, b in pairs) and len(set(groups)) < 40
+
+
+def test_a_face_too_poor_to_tell_stays_unassigned():
+    _, given = crowd(0, certainty=np.where(np.arange(300) % 7, 1, 0.1).astype(np.float32))
+    assert ((group(given, 0.35) < 0) == (np.arange(300) % 7 == 0)).all()
+
+
+def test_new_appearances_join_the_people_who_are_there():
+    who, given = crowd(0)
+    fresh = np.arange(300) >= 250
+    assert (same(group(given._replace(starts=np.where(fresh, -1, who), fresh=fresh), 0.35)) == same(who)).all()
+
+
+def test_the_approximate_search_finds_the_same_people(monkeypatch):
+    monkeypatch.setattr(grouping, "_MOST_EXACT_PAIRS", 0)
+    who, given = crowd(0, 4000, 400, 0.8)
+    assert (same(group(given, 0.35)) == same(who)).mean() > 0.99999
