@@ -39,13 +39,13 @@ def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"faceparse needs Python 3.11 or later, and this is {sys.version.split()[0]}")
     if sys.argv[1:2] == ["test"]:
-        install(".[test]")
+        install(".[test,train]" if os.environ.get("FACEPARSE_CI") else ".[test]")
         run("pytest", *sys.argv[2:])
     elif sys.argv[1:]:
         sys.exit(__doc__)
     else:
         install(".")
-        print("Indexing samples/. A first run compiles the kernels, which shows in its timings.", flush=True)
+        print("Indexing samples/. The first run also compiles the kernels.", flush=True)
         run("faceparse", "index", "samples", "--output", "sample-index", "--overwrite")
         run("faceparse", "status", "sample-index")
         print(f"\nFor your own files: {PYTHON.with_name('faceparse')} index FOLDER --output INDEX")

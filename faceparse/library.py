@@ -73,7 +73,7 @@ def read_photo(image: Location | Bytes, parser: Parser | None = None) -> Picture
     with _reading(image) as file:  # type: ignore[arg-type]
         if kind_of(file, str(image)) == "video":
             raise MediaError("this is a video or an animation: use parse_video")
-        page = next(read_pages(file, parser and parser.least_scale))
+        page = next(read_pages(file, parser.least_scale if parser else None))
     if page.damage:
         warnings.warn(f"{image}: {page.damage}", stacklevel=3)
     return page.picture

@@ -130,4 +130,4 @@ def _warped(plane: np.ndarray, to_plane: np.ndarray, width: int, height: int, ou
             )
             to_plane, step = (to_plane - (0, 0, 0.5)) / 2, step / 2
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(plane, to_plane, (width, height), flags=flags, borderValue=outside)  # type: ignore[call-overload]
+    return np.asarray(cv2.warpAffine(plane, to_plane, (width, height), flags=flags, borderValue=outside))

@@ -12,6 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
 import av
 import cv2
 import numpy as np
@@ -45,7 +47,7 @@ def _index_s(media: Path, index: Path, *options: str) -> float:
 
 
 def _first_copy(index: Path) -> list[Row]:
-    return [face for face in scores.faces_of(index) if Path(face["source"]).parent.name == "0"]
+    return [face for face in scores.rows_of(index, "faces") if Path(face["source"]).parent.name == "0"]
 
 
 def commands(sets: Path, scratch: Path) -> Rows:

@@ -1,7 +1,10 @@
 """Calibrate one of Zhu and Ramanan's models for `--config paper`, on training photos. See docs/papers.md."""
 
 import argparse
+import sys
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import numpy as np
 

@@ -1,15 +1,19 @@
 """Measure the tables of docs/papers.md on one core, and print them as Markdown."""
 
 import argparse
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import cv2
 
 from faceparse.settings import load_settings
 from faceparse.vision.learned.appearance import LearnedAppearance
 from faceparse.vision.learned.proposer import LearnedProposer
-from faceparse.vision.learned.weights import WEIGHTS
+from faceparse.vision.learned.shapes import FULL
+from faceparse.vision.models import Models
 from faceparse.vision.paper.appearance import HogAppearance
 from faceparse.vision.paper.viola_jones import ViolaJones
 from research.evaluation.markdown import show
@@ -39,7 +43,7 @@ def paper(sets: Path, model: Path) -> Rows:
 
 
 def restrictions(sets: Path, model: Path) -> Rows:
-    settings, content = load_settings("paper"), model.read_bytes()
+    settings, content = load_settings("paper", model=model), model.read_bytes()
     return single_steps(
         settings, lambda each: HogAppearance(content, each.search), ViolaJones(settings.viola_jones), sets
     )
@@ -49,8 +53,8 @@ def default(sets: Path, _: Path) -> Rows:
     settings = load_settings()
     for name, footage in FOOTAGE.items():
         yield name, whole_pipeline(settings, sets, footage)
-    proposer = LearnedProposer(settings.proposer.min_score, settings.proposer.face_px, WEIGHTS)
-    yield from single_steps(settings, lambda _: LearnedAppearance(WEIGHTS), proposer, sets)
+    proposer = LearnedProposer(settings.proposer, models := Models.read(settings))
+    yield from single_steps(settings, lambda _: LearnedAppearance(models, "parts", FULL), proposer, sets)
 
 
 def occlusion(raw: Path, model: Path) -> Rows:

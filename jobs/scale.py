@@ -1,4 +1,4 @@
-"""Measure how the job grows with its input, for docs/clusters.md:  python jobs/scale.py [video] [stills] [shards]
+"""Measure how the job grows, for docs/clusters.md:  python jobs/scale.py [video] [stills] [shards] [people]
 
 Makes its inputs from the bundled portrait in a temporary folder, and runs the command on each. Needs the test extra.
 """
@@ -16,6 +16,13 @@ import av
 import cv2
 import numpy as np
 import psutil
+
+from faceparse.tables.extents import embedding_fields
+from faceparse.tables.index import open_index
+from faceparse.tables.layout import Layout
+from faceparse.tables.ledger import Change, open_ledger
+from faceparse.tables.staging import staging
+from faceparse.vision.records import record_type
 
 PORTRAIT = Path(__file__).parent.parent / "samples/astronaut.jpg"
 FPS = 10
@@ -46,9 +53,13 @@ def write_video(path: Path, size: tuple[int, int], gop: int, seconds: int) -> Pa
 
 
 def measure(source: Path, *options: str) -> Figures:
+    output = source.with_suffix(".index")
+    return run("index", source, "--output", output, *options) | {"parts": len(list((output / "faces").iterdir()))}
+
+
+def run(*arguments: str | Path) -> Figures:
     """CPU time and resident memory are sampled ten times a second from the command and all that it starts."""
-    output, started = source.with_suffix(".index"), time.monotonic()
-    command = [sys.executable, "-m", "faceparse", "index", str(source), "--output", str(output), *options]
+    command, started = [sys.executable, "-m", "faceparse", *map(str, arguments)], time.monotonic()
     cpu_s: dict[int, float] = {}
     peak_mb: dict[int, int] = {}
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as driver:
@@ -66,7 +77,6 @@ def measure(source: Path, *options: str) -> Figures:
         "driver_cpu_s": round(cpu_s[driver.pid], 2),
         "driver_mb": peak_mb.pop(driver.pid),
         "worker_mb": max(peak_mb.values(), default=0),
-        "parts": len(list((output / "faces").iterdir())),
     }
 
 
@@ -87,7 +97,47 @@ def stills(folder: Path) -> Iterator[Figures]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.tobytes())
         yield {"stills": count} | measure(folder / str(count))
-    yield {"stills": "again"} | measure(folder / str(count))
+    yield {"stills": "again"} | measure(old := folder / str(count))
+    index, new = old.with_suffix(".index"), old.rename(folder / "moved")
+    yield {"command": "move"} | run("move", index, old, new)
+    for path in new.glob("*/*0.jpg"):
+        path.unlink()
+    yield {"command": "prune"} | run("prune", index)
+    yield {"command": "merge"} | run("merge", index, folder / "10000.index", "--output", folder / "both")
+    yield {"command": "status"} | run("status", index)
+    yield {"command": "report"} | run("report", index, "--output", folder / "report.html")
+
+
+def add_embeddings(index: Path, first: int, count: int) -> None:
+    """Made-up vectors of 100,000 people, a few of them seen very often. Two of one person have a cosine of 0.55."""
+    random = np.random.default_rng(first)
+    with open_ledger(Layout(str(index))) as ledger:
+        size, change = len(ledger.read("embeddings")["vector"][0]), Change()
+        fields = embedding_fields(size, (ledger.manifest.embedder or {})["model"])
+        people = np.random.default_rng(0).standard_normal((100_000, size), np.float32)
+        for start in range(first, first + count, 10_000):
+            rows = np.zeros(10_000, record_type(fields))
+            vectors = people[(len(people) * random.random(len(rows)) ** 3).astype(int)]
+            vectors += 0.9 * random.standard_normal(vectors.shape, np.float32)
+            rows["vector"], rows["certainty"] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True), 1
+            for name in "track_id", "first_frame", "last_frame", "best_frame":
+                rows[name] = np.arange(len(rows)) % 10
+            with staging(ledger.layout) as part:
+                part.fields["embeddings"] = fields
+                for at in range(0, len(rows), 10):
+                    part.add(f"/archive/{start + at}.mp4", embeddings=rows[at : at + 10])
+            change.add(part.staged)
+        ledger.commit(change)
+
+
+def people(folder: Path) -> Iterator[Figures]:
+    run("index", PORTRAIT, "--output", index := folder / "index", "--people")
+    for first, count in (1, 1_000_000), (1_000_001, 10_000):
+        add_embeddings(index, first, count)
+        yield {"new embeddings": count} | run("people", index) | {"people": open_index(index).people.count_rows()}
+    yield {"command": "search"} | run("search", index, PORTRAIT)
+    person = str(open_index(index).people.head(1)["person_id"][0])
+    yield {"command": "name"} | run("person", "name", index, person, "A name")
 
 
 def shards(folder: Path) -> Iterator[Figures]:
@@ -97,7 +147,8 @@ def shards(folder: Path) -> Iterator[Figures]:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("video", "stills", "shards"):
+    tables = {table.__name__: table for table in (video, stills, shards, people)}
+    for name in sys.argv[1:] or tables:
         with tempfile.TemporaryDirectory() as scratch:
-            for figures in {"video": video, "stills": stills, "shards": shards}[name](Path(scratch)):
+            for figures in tables[name](Path(scratch)):
                 print(json.dumps(figures), flush=True)

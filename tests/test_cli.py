@@ -8,7 +8,7 @@ import pytest
 from tests.archive import by_name, rows
 from tests.clips import SAMPLES
 
-HEAVY = {"av", "cv2", "numba", "onnxruntime", "pandas", "s3fs", "scipy"}
+HEAVY = {"av", "cv2", "numba", "onnxruntime", "s3fs", "scipy"}
 
 
 def imported_by(module):

@@ -78,6 +78,7 @@ def main() -> None:
     Exit status: 0 if all went well, 1 if it finished but a file is partial or failed, 2 if it could not run or go on.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread for each core
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # Arrow would spend 0.2 s importing it
 
 
 def _all_of(*decorators: Decorator) -> Decorator:

@@ -93,7 +93,7 @@ def estimate(
     totals, sample = np.zeros(3), _sample([item for item in items if item.size > 0])
     if sample:
         trial = _Trial(settings, models, people, found.kind, max(_SPANS_SAMPLED // len(sample), 1))
-        totals = sum(weight * trial.measure(item) for item, weight in sample.items())
+        totals += sum(weight * trial.measure(item) for item, weight in sample.items())
     seconds, frames, faces = totals.tolist()
     redone = sum(item.source in changes.known for item in items)
     return Estimate(

@@ -121,13 +121,11 @@ def _items(index: Index, kind: str, filters: Filters, appearances: pa.Table) -> 
     columns = appearances.select(["source", "track_id", "best_frame", "face", "person_id"]).to_pydict().values()
     for source, track, frame, face, person in zip(*columns, strict=True):
         persons[source][f"{frame}/{face}" if track is None else str(track)] = person
+    rows = zip(*files.drop_columns(["kind", "faces"]).to_pydict().values(), strict=True)
     return [
-        Item(
-            *file,
-            task=json.dumps({"part": part, "rows": made_with, "persons": persons.get(file[0], {})}, sort_keys=True),
-        )
-        for *file, made_with, part in zip(*files.drop_columns(["kind", "faces"]).to_pydict().values(), strict=True)
-        if file[0] in persons or not filters.person
+        Item(source, size, stamp, task=json.dumps({"part": part, "rows": made_with, "persons": persons[source]}))
+        for source, size, stamp, made_with, part in rows
+        if source in persons or not filters.person
     ]
 
 

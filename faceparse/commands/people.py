@@ -91,7 +91,10 @@ def embedder_record(manifest: Manifest, settings: Settings, models: Models) -> d
 def indexed_items(files: pa.Table) -> list[Item]:
     """Rows of `files` as a stage's items."""
     columns = files.select(["source", "size_bytes", "stamp", "part"]).to_pydict().values()
-    return [Item(*file, task=json.dumps({"part": part})) for *file, part in zip(*columns, strict=True)]
+    return [
+        Item(source, size, stamp, task=json.dumps({"part": part}))
+        for source, size, stamp, part in zip(*columns, strict=True)
+    ]
 
 
 def update(job: Job, models: Models, afresh: bool = False) -> Summary:

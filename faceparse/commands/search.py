@@ -111,17 +111,6 @@ def _search(index: Index, photo: Location | Bytes, face: int | None, limit: int)
     matches = []
     for row in best.to_pylist():
         person = persons.get(tuple(row[name] for name in _KEY))
-        track, own_face, *times = (row[name] for name in _SHOWN)
-        matches.append(
-            Match(
-                row["source"],
-                track,
-                own_face,
-                row["best_frame"],
-                *times,
-                min(row["similarity"], 1),
-                person,
-                names.get(person),
-            )
-        )  # type: ignore[call-arg]
+        place = (row[name] for name in ("source", "track_id", "face", "best_frame", *_SHOWN[2:]))
+        matches.append(Match(*place, min(row["similarity"], 1), person, names.get(person)))  # type: ignore[call-arg]
     return matches

@@ -38,7 +38,7 @@ class Sound:
                         av.AudioResampler("fltp", self.layout, RATE),
                         (frame.format.name, frame.layout.name, frame.sample_rate),
                     )
-                stamped = round((frame.time - self._start_s) * RATE) if frame.pts is not None else place or 0
+                stamped = round((frame.time - self._start_s) * RATE) if frame.time is not None else place or 0
                 place = stamped if place is None or abs(stamped - place) > _DRIFT else place
                 for block in (each.to_ndarray() for each in resampler.resample(frame)):
                     while given < place:

@@ -7,12 +7,14 @@ import gc
 import os
 import pickle
 import socket
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any
 
 from faceparse.errors import FaceparseError
+from faceparse.run.local import OWN_RAY
 from faceparse.storage.locations import stat
 from faceparse.storage.store import OUTAGE, StorageError
 from faceparse.wording import cause
@@ -44,6 +46,8 @@ def _load(context: "Context") -> "Engine":
     if context.token not in _engines:
         _check_shared(context)
         gc.disable()  # imports make many objects and no garbage
+        if os.environ.get(OWN_RAY):
+            sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # Arrow would spend 0.2 s importing it
         import cv2
 
         from faceparse.run.engine import Engine

@@ -1,6 +1,7 @@
 """Which faces and stretches of tracks an export takes."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from faceparse.errors import FaceparseError
 from faceparse.vision.faces import Faces
 from faceparse.vision.records import Records
 
+_TALKING: dict[str, Any] = {
+    "min_seconds": 3, "min_height": 64, "max_yaw": 45, "min_sharpness": 0.2, "min_mouth_motion": 0.4
+}  # fmt: skip
 _LAPSE_S = 0.35  # a stretch goes on through faces that fail, or are missing, for this long
 
 
@@ -34,13 +38,8 @@ class Filters:
         given = replace(self, person=(self.person,) if isinstance(self.person, int | str) else tuple(self.person))
         if not self.talking:
             return given
-        wanted = {"min_seconds": 3, "min_height": 64, "max_yaw": 45, "min_sharpness": 0.2, "min_mouth_motion": 0.4}
-        return replace(
-            given,
-            uncovered=True,
-            alone=True,
-            **{key: value for key, value in wanted.items() if getattr(self, key) is None},
-        )
+        unset = {key: value for key, value in _TALKING.items() if getattr(self, key) is None}
+        return replace(given, uncovered=True, alone=True, **unset)
 
     @property
     def of_tracks_only(self) -> bool:

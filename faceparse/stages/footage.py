@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from faceparse.media.video.reader import VideoReader
+from faceparse.media.video.reader import Frame, VideoReader
 from faceparse.picture import Picture
 from faceparse.vision.faces import NO_FACES
 from faceparse.vision.frames import Chunk, Parsed
@@ -13,6 +13,7 @@ from faceparse.vision.tracker import Tracker
 
 CHUNK_ROWS = 4096  # frames and faces held in memory at once
 CHUNK_FRAMES = 128
+_BURST_FRAMES, _BURST_PIXELS = 12, 17e6
 Onlooker = Callable[[list[Parsed], list[Picture]], None]
 
 
@@ -30,8 +31,19 @@ class Footage:
         self._pictures: deque[Picture] = deque()
         self.handovers = NO_FACES
 
-    def _finished(self) -> Iterator[list[Parsed]]:
+    def _in_bursts(self) -> Iterator[Frame]:
+        """Decoder and networks each run faster while the processor's caches are their own."""
+        burst: list[Frame] = []
         for frame in self._reader.reading_on():
+            burst.append(frame)
+            full = len(burst) >= _BURST_FRAMES or len(burst) * frame.picture.planes[0].size >= _BURST_PIXELS
+            if full or frame.index >= self._reader.count:
+                yield from burst
+                burst.clear()
+        yield from burst
+
+    def _finished(self) -> Iterator[list[Parsed]]:
+        for frame in self._in_bursts():
             if self._onlooker:
                 self._pictures.append(frame.picture)
             yield self._tracker.push(frame.picture, frame.time_s, frame.index, frame.decode_ms)

@@ -218,7 +218,7 @@ def renumbered(rows: pa.Table, ids: dict[int, int]) -> pa.Table:
 
 def merged_people(snapshots: list[Snapshot], chosen: list[set[str]]) -> Tables:
     """Of indexes that are being merged. An id in two of them is one person only if they share a file."""
-    appearances, corrections, names = [], [], {}
+    appearances, corrections, names = list[pa.Table](), list[pa.Table](), dict[int, str]()
     seen: set[tuple[int, str]] = set()
     for snapshot, sources in zip(snapshots, chosen, strict=True):
         tables = stored(snapshot)

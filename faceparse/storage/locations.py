@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from io import BufferedReader
-from pathlib import Path
 from itertools import takewhile
+from pathlib import Path
 from typing import BinaryIO
 
 from faceparse.errors import FaceparseError

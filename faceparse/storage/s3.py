@@ -67,7 +67,7 @@ class S3:
             yield self.stat(root)
 
     def sizes(self, folder: str) -> dict[str, int]:
-        sizes = {}
+        sizes: dict[str, int] = {}
         for page in self._pages(folder, Delimiter="/"):
             sizes |= {entry["Prefix"][:-1].rpartition("/")[2]: -1 for entry in page.get("CommonPrefixes", ())}
             sizes |= {entry["Key"].rpartition("/")[2]: entry["Size"] for entry in page.get("Contents", ())}

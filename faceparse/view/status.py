@@ -86,7 +86,8 @@ class Status:
             lines += ["", counted(self.people, "person", "people") + most]
             lines += [
                 f"  {row['person_id']}  {clock(row['seconds']):>9} on screen, "
-                f"{counted(row['appearances'], 'appearance')} in {counted(row['files'], 'file')}  {row['name'] or ''}".rstrip()
+                f"{counted(row['appearances'], 'appearance')} in {counted(row['files'], 'file')}"
+                + (f"  {row['name']}" if row["name"] else "")
                 for row in self.most_seen
             ]
         if self.failures:

@@ -12,6 +12,8 @@ from faceparse.vision.stopwatch import Stopwatch
 if TYPE_CHECKING:
     from faceparse.vision.mixture import Mixture
 
+RULED_OUT = -1e9  # as a tree's bias: Face-Detect need not try it
+
 
 class View(NamedTuple):
     """One feature map of the surroundings of one window, at one scale."""

@@ -6,14 +6,16 @@ import numpy as np
 
 from faceparse.picture import Picture
 from faceparse.vision.boxes import overlapping, squares
-from faceparse.vision.faces import NO_FACES, Faces, Floats
+from faceparse.vision.faces import NO_FACES, STAGES, Faces, Floats
 from faceparse.vision.kernels.cache import kernel
 from faceparse.vision.kernels.suppression import suppress
 from faceparse.vision.occlusion import is_face
 from faceparse.vision.stopwatch import Stopwatch
 
 SIZE_MARGIN = 0.85  # a face at the least height may be measured this much smaller, and twice over while followed
+_TRACKED = STAGES.index("track")
 _CLAIM = 0.5  # a track claims a window with this share of the smaller one in common
+_FAST = 0.07  # in sides a frame
 _STEADY, _STEADY_DEG = 0.025, 2.5  # a window that changes less than this, in sides and degrees, stays as it was
 
 
@@ -23,8 +25,11 @@ class Proposer(Protocol):
 
 
 class Detector(Protocol):
-    def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES) -> Faces:
-        """The proposer and Face-Detect: the faces other than the `known` ones, whose `prior` may be renewed."""
+    def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES, larger: float = 1) -> Faces:
+        """The proposer and Face-Detect: the faces other than the `known` ones, whose `prior` may be renewed.
+
+        It looks for those that are `larger` times the least height or more.
+        """
 
     def follow(self, picture: Picture, previous: Faces, watch: Stopwatch) -> Faces:
         """Face-Track: those of a neighbouring frame's faces that are in this one too, each fitted to it."""
@@ -50,6 +55,19 @@ def new_faces(faces: Faces, known: Faces, least_height: float, overlap: float) -
 
 
 @kernel()
+def lead(faces: Faces) -> None:
+    """Make a neighbouring frame's faces the guess for this one: each is where its motion would take it."""
+    for n in range(len(faces)):
+        face = faces[n]
+        face.stage, face.sample = _TRACKED, -1
+        for axis in range(2):
+            face.window[axis] += face.motion[axis]
+            face.box[axis] += face.motion[axis]
+            for p in range(68):
+                face.landmarks[axis, p] += face.motion[axis]
+
+
+@kernel()
 def review(faces: Faces, previous: Faces, theta: Floats, floor: float, least_height: float) -> Floats:
     """Add each face's prior to its score, and judge it. Returns how far each moved, in sides, or -1 if it is gone.
 
@@ -59,12 +77,17 @@ def review(faces: Faces, previous: Faces, theta: Floats, floor: float, least_hei
     for n in range(len(faces)):
         face, now, before = faces[n], faces[n].window, previous[n].window
         face.prior = previous[n].prior
+        for k in range(len(face.signature)):
+            face.signature[k] = previous[n].signature[k]
         face.score += face.prior
         face.accepted = is_face(face.score, face.score_appearance, face.score_threshold, theta)
         moves[n] = -1
         if face.score >= floor and max(face.box[2], face.box[3]) >= least_height:
             moves[n] = max(abs(now[0] - before[0]), abs(now[1] - before[1]), abs(now[2] - before[2])) / before[2]
-            if moves[n] < _STEADY and abs(now[3] - before[3]) < _STEADY_DEG:
+            across, down = previous[n].motion[0] + now[0] - before[0], previous[n].motion[1] + now[1] - before[1]
+            if max(abs(across), abs(down)) > _FAST * before[2]:
+                face.motion[0], face.motion[1] = across, down
+            elif moves[n] < _STEADY and abs(now[3] - before[3]) < _STEADY_DEG:
                 for k in range(4):
                     now[k] = before[k]
     return moves

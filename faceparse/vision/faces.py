@@ -46,6 +46,8 @@ FACE_FIELDS = (
     Field("tree", "i4", (), ()),  # 0 is yaw +90, 12 is yaw -90
     Field("accepted", "?", (), ()),  # the occlusion decision calls it a face
     Field("signature", "u1", (64,), ()),  # its luma on an 8 x 8 grid, for the tracker; blanked before it is stored
+    Field("motion", "f4", (2,), ()),  # of its window since the neighbouring frame, where that is fast
+    Field("fresh", "?", (), ()),  # its window's pixels changed, so it was fitted anew
     Field("sample", "i4", (), ()),  # which of its shard's embeddings is this face's, or -1
 )
 FACE = record_type(FACE_FIELDS)

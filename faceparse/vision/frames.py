@@ -47,7 +47,7 @@ class Chunk(NamedTuple):
         for one in parsed:
             ms = one.decode_ms, *one.watch.ms
             rows.append((one.frame, one.time_s, 0, len(one.faces), *ms, sum(ms), one.abrupt, False, 0.0))
-        thumbnails = np.frombuffer(b"".join(one.thumbnail for one in parsed), THUMBNAIL)
+        thumbnails: np.ndarray = np.frombuffer(b"".join(one.thumbnail for one in parsed), THUMBNAIL)
         chunk = cls(np.array(rows, FRAME), concatenate((one.faces for one in parsed), FACE), thumbnails)
         chunk.faces["signature"] = 0
         chunk.number_faces()

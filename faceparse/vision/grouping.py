@@ -1,7 +1,7 @@
 """Group appearances into people: average linkage over nearest neighbours, with those seen together kept apart."""
 
 import heapq
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
@@ -72,7 +72,7 @@ def _neighbours(means: Floats, asking: np.ndarray, least: float) -> tuple[np.nda
     """Pairs of places, and their similarity. The product of two groups' means is their members' mean similarity."""
     size, askers = means.shape[1], np.flatnonzero(asking)
     if len(askers) * len(means) <= _MOST_EXACT_PAIRS:
-        index = faiss.IndexFlatIP(size)
+        index: Any = faiss.IndexFlatIP(size)
     else:
         lists = int(2 * len(means) ** 0.5)
         kind = faiss.ScalarQuantizer.QT_8bit
@@ -141,7 +141,7 @@ def _link(
     """
     queue = [(-np.float64(similarities[n]), np.int64(n)) for n in range(len(edges))]
     heapq.heapify(queue)
-    grown, refused = np.zeros(len(parents), np.bool_), {np.int64(-1)}
+    grown, refused = np.zeros(len(parents), np.bool_), {-1}
     while queue:
         claimed, n = heapq.heappop(queue)
         a, b = _root(parents, edges[n, 0]), _root(parents, edges[n, 1])

@@ -1,5 +1,7 @@
 """The occlusion paper's decision, for every pose: a weak face still counts if enough of its components look right."""
 
+from typing import Any
+
 import numpy as np
 
 from faceparse.vision.faces import COMPONENTS, Faces, Floats
@@ -12,8 +14,8 @@ WEIGHTS = np.array([_TABLE_I[name.rpartition("_")[2]] for name in COMPONENTS], n
 
 
 @kernel()
-def is_face(score: float, score_appearance: float, score_threshold: int, theta: Floats) -> bool:
-    """Section III-A. The first three may also be arrays."""
+def is_face(score: Any, score_appearance: Any, score_threshold: Any, theta: Floats) -> Any:
+    """Section III-A, of one face's numbers or of arrays."""
     rescued = (score_appearance >= theta[2]) | (score_threshold >= theta[3])
     return (score >= theta[0]) | ((score >= theta[1]) & rescued)
 

@@ -74,15 +74,14 @@ class Search:
         for index, views in enumerate(self.appearance.views(picture, windows, floor, watch)):
             best: tuple[View, int] | None = None
             for view in views:  # III-A: the appearance chose the levels
-                features, to_picture, bias, _ = view
+                features, to_picture, bias = view.features, view.to_picture, view.bias + mixture.tree_bias
                 rows, columns = features.shape[0] - self._margins[0], features.shape[1] - self._margins[1]
                 if previous is None:  # III-B
-                    around_window(parts, windows, index, to_picture, rows, columns, regions)
+                    around_window(parts, windows, index, to_picture, bias, rows, columns, regions)
                 else:  # III-B and III-C
                     around_face(parts, previous, index, to_picture, rows, columns, self._reach, self._turn, regions)
                 responses = respond(features, mixture.filters, mixture.filter_bias, parts, regions)  # eq. 4
                 watch.lap(CONVOLUTION)
-                bias = bias + mixture.tree_bias
                 if size := _improve(
                     responses, parts, regions, bias, floor, mixture.thresholds, self.theta, cells, faces, index
                 ):

@@ -101,7 +101,7 @@ def _distance(a: Floats, b: Floats) -> float:
     total = np.float32(0)
     for k in range(len(a)):
         total += (a[k] - b[k]) ** 2
-    return total
+    return float(total)
 
 
 @kernel(fastmath=True)
@@ -142,5 +142,8 @@ def features(thumbnails: Bytes) -> Floats:
                 np.log(moved / _LUMA + 0.3) / 2,
             )
             row[5], row[6] = changed / (3 * _LUMA), np.log(colour / _COLOUR + 0.3) / 2
-            row[7], row[8] = np.log((off_line + 100) / (span + 100)), 2 * np.sqrt(min(off_both / (span + 100), 2))
+            row[7], row[8] = (
+                np.log((off_line + 100) / (span + 100)),
+                2 * np.sqrt(min(float(off_both / (span + 100)), 2)),
+            )
     return out

@@ -42,8 +42,9 @@ class ChangeWatcher:
 
 
 @kernel()
-def _shrink(plane: Bytes, columns: int, side: int, out: Bytes) -> None:
-    """Each cell is the mean of 3 x 4 pixels spread over it."""
+def _shrink(plane: Bytes, columns: int, out: Bytes) -> None:
+    """Into a square. Each cell is the mean of 3 x 4 pixels spread over it."""
+    side = round(len(out) ** 0.5)
     xs, sums = np.empty(4 * side, np.uint32), np.empty(side, np.uint32)
     for k in range(len(xs)):
         xs[k] = (2 * k + 1) * columns // (8 * side)
@@ -63,9 +64,9 @@ def _sample(luma: Bytes, cb: Bytes, cr: Bytes, columns: int, cb_columns: int, cr
 
     Black bars are left out of both, and of the comparison.
     """
-    _shrink(luma, columns, np.int64(THUMBNAIL_PX), out[:_LUMA])
-    _shrink(cb, cb_columns, np.int64(COLOUR_PX), out[_LUMA : _LUMA + COLOUR_PX**2])
-    _shrink(cr, cr_columns, np.int64(COLOUR_PX), out[_LUMA + COLOUR_PX**2 :])
+    _shrink(luma, columns, out[:_LUMA])
+    _shrink(cb, cb_columns, out[_LUMA : _LUMA + COLOUR_PX**2])
+    _shrink(cr, cr_columns, out[_LUMA + COLOUR_PX**2 :])
     lit_rows, lit_columns = np.zeros(THUMBNAIL_PX, np.bool_), np.zeros(THUMBNAIL_PX, np.bool_)
     for k in range(_LUMA):
         if out[k] > 18 or out[k] != out[0]:

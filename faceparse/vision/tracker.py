@@ -20,6 +20,7 @@ from faceparse.vision.thumbnails import ChangeWatcher
 _LONE_FRAME_S = 0.2  # a picture shown this long needs no other to confirm its faces
 _WEAK_FRAMES = 12  # how long a track lives on fits that are not accepted
 _RETRY_FRAMES = 4  # after a track is lost, the proposer looks again this soon
+_GLANCE = 2  # times the least height
 _FLASH_S = 0.6  # how long a track outlasts an abrupt change, which may prove not to be a cut
 _MOST_HELD_PIXELS = 140e6  # in the frames that wait for the next pass
 
@@ -60,6 +61,7 @@ class Tracker:
         self._started = self._steady_frames = 0  # the latter since the last abrupt change
         self._time_s = self._pass_s = -np.inf
         self._due = 0  # frames until the next pass
+        self._may_glance = False  # in place of the next pass
 
     def push(self, picture: Picture, time_s: float, number: int = 0, decode_ms: float = 0) -> list[Parsed]:
         """Take the next frame, and give back the earlier ones that can no longer change."""
@@ -79,7 +81,9 @@ class Tracker:
             self._carry_on(frame, picture)
         full = len(self._unseen) * picture.planes[0].size > _MOST_HELD_PIXELS
         if self._due <= 0 or not tracking.enabled or time_s - self._pass_s >= passes.every_seconds or full:
-            self._pass()
+            if full or not self._glance_suffices(frame, picture):
+                self._pass()
+            self._due, self._pass_s = passes.every_frames, time_s
         if lone or not (tracking.enabled and tracking.look_back):
             self._unconfirmed.clear()
         if not tracking.look_back:
@@ -116,7 +120,7 @@ class Tracker:
         fading = self._note(faces, frame)
         frame.faces = self._live = faces[~np.isin(faces["track"], fading)] if fading else faces
         if len(self._live) < len(before):
-            self._due = min(self._due, _RETRY_FRAMES)
+            self._due, self._may_glance = min(self._due, _RETRY_FRAMES), False
             for track in self._unconfirmed.difference(self._live["track"].tolist()):
                 self._erase(track)
         frame.parsed.watch.lap(SUPPRESS)
@@ -138,6 +142,15 @@ class Tracker:
                 fading.append(number)
         return fading
 
+    def _glance_suffices(self, frame: _Frame, picture: Picture) -> bool:
+        """A look for larger faces costs a quarter of a pass. If it finds none, the next pass looks back further."""
+        may, self._may_glance = self._may_glance and len(self._unseen) > _RETRY_FRAMES, False
+        small = _GLANCE * self._settings.faces.min_height(picture.width, picture.height)
+        if not may or any(track.box[3] < small for track in self._tracks.values()):
+            return False
+        frame.parsed.watch.restart()
+        return not len(self._detector.find(picture, frame.parsed.watch, frame.faces, _GLANCE))
+
     def _pass(self) -> None:
         """Check that each track is still its face, run the proposer on the latest frame, and place each new face."""
         *earlier, frame = self._unseen
@@ -153,7 +166,7 @@ class Tracker:
         for seen in self._unseen:
             seen.picture = None
         self._unseen.clear()
-        self._due, self._pass_s = self._settings.proposer.every_frames, frame.parsed.time_s
+        self._may_glance = self._settings.proposer.glances
         watch.lap(SUPPRESS)
 
     def _look_back(self, earlier: list[_Frame], faces: Faces) -> list[tuple[_Frame, Faces]]:

@@ -22,16 +22,17 @@ _OPEN = ["search.theta1=-6", "search.occlusion_rescue=false"]
 def _without_trees(folder: Path) -> Path:
     """Weights whose springs hold nothing, and whose part responses place the parts but add nothing to the score."""
     shutil.copytree(WEIGHTS, folder, dirs_exist_ok=True)
-    mixture = Mixture.load(WEIGHTS / "mixture.npz")
-    mixture.filters *= 1e-3
-    mixture.filter_bias *= 1e-3
-    mixture.parts["spring"] *= 1e-7
-    mixture.save(folder / "mixture.npz")
+    for path in folder / "light.npz", folder / "parts.npz":
+        mixture = Mixture.load(path.read_bytes())
+        mixture.filters *= 1e-3
+        mixture.filter_bias *= 1e-3
+        mixture.parts["spring"] *= 1e-7
+        mixture.save(path)
     return folder
 
 
 def _faces(sets: Path, overrides: list[str], weights: Path = WEIGHTS) -> dict[str, list[Row]]:
-    parser = Parser(load_settings(None, overrides), weights=weights)
+    parser = Parser(load_settings(None, [*overrides, f"weights={weights}"]))
     found: dict[str, list[Row]] = {name: [] for name in _SETS}
     for name, rows in found.items():
         for path in sorted((sets / name / "media").iterdir()):

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from faceparse.library import parse_image
+from faceparse.library import Face, parse_image
 from research.evaluation.scores import Figures, Pairs, Row, recall
 
 _SHRUNK_PX, _DIMMING, _NOISE = 40, 0.2, 2.0
@@ -25,25 +25,41 @@ def _variants(rgb: np.ndarray, random: np.random.Generator) -> dict[str, np.ndar
     }
 
 
-def _found(rgb: np.ndarray) -> bool:
+def _middle_face(rgb: np.ndarray) -> Face | None:
     middle = len(rgb) / 2
-    return any(0 < middle - face.x < face.width and 0 < middle - face.y < face.height for face in parse_image(rgb))
+    return next(
+        (face for face in parse_image(rgb) if 0 < middle - face.x < face.width and 0 < middle - face.y < face.height),
+        None,
+    )
 
 
-def by_group(raw: Path) -> Iterator[tuple[str, Figures]]:
-    """On FairFace's val split, which training never sees. The groups are its annotators'."""
-    found: dict[str, list[dict[str, bool]]] = defaultdict(list)
-    random = np.random.default_rng(0)
+def fairface(raw: Path) -> Iterator[tuple[np.ndarray, list[str]]]:
+    """Each photo of FairFace's val split, which training never sees, and the groups that its annotators put it in."""
     with (raw / "fairface-groups/fairface_label_val.csv").open(newline="") as table:
         for row in csv.DictReader(table):
             if (path := raw / row["file"]).exists():
-                rgb = np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB))
-                hits = {name: _found(variant) for name, variant in _variants(rgb, random).items()}
                 row["age"] = _AGES.get(row["age"], row["age"])
-                for group in ("all", *(f"{column}: {row[column]}" for column in ("age", "gender", "race"))):
-                    found[group].append(hits)
+                groups = [f"{column}: {row[column]}" for column in ("age", "gender", "race")]
+                yield np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)), ["all", *groups]
+
+
+def by_group(raw: Path) -> Iterator[tuple[str, Figures]]:
+    """Recall, and how often a face that was found is `occluded`."""
+    found: dict[str, list[dict[str, Face | None]]] = defaultdict(list)
+    random = np.random.default_rng(0)
+    for rgb, groups in fairface(raw):
+        faces = {name: _middle_face(variant) for name, variant in _variants(rgb, random).items()}
+        for group in groups:
+            found[group].append(faces)
     for group, rows in sorted(found.items()):
-        yield group, {"faces": len(rows)} | {name: 100 * sum(row[name] for row in rows) / len(rows) for name in rows[0]}
+        flags = {name: [face.occluded for row in rows if (face := row[name])] for name in rows[0]}
+        figures: Figures = {"faces": len(rows)} | {
+            f"found {name}": 100 * len(each) / len(rows) for name, each in flags.items()
+        }
+        yield (
+            group,
+            figures | {f"occluded {name}": 100 * float(np.mean(flags[name])) for name in ("as given", "darkened")},
+        )
 
 
 def by_range(

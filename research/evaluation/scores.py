@@ -1,6 +1,6 @@
 """Faces against a labelled set. Labels and faces are rows with the columns of the `faces` table, and `file`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,8 +24,13 @@ def labels_of(folder: Path) -> list[Row]:
     return pq.read_table(folder / "labels.parquet").to_pylist()
 
 
-def faces_of(index: Path) -> list[Row]:
-    return [row | {"file": Path(row["source"]).name} for row in ds.dataset(index / "faces").to_table().to_pylist()]
+def rows_of(index: Path, table: str) -> list[Row]:
+    return [row | {"file": Path(row["source"]).name} for row in ds.dataset(index / table).to_table().to_pylist()]
+
+
+def largest(faces: list[Row]) -> dict[tuple[str, int], Row]:
+    """By file and frame."""
+    return {(face["file"], face["frame"]): face for face in sorted(faces, key=lambda face: face["height"])}
 
 
 def match(labels: list[Row], faces: list[Row]) -> tuple[Pairs, list[Row]]:
@@ -75,6 +80,18 @@ def _visibility(pairs: Pairs) -> Figures:
     return {"visibility": 50 * float(np.mean(right[True]) + np.mean(right[False]))} if right[True] else {}
 
 
+def _flagged(pairs: Pairs) -> Figures:
+    """How often `occluded` is true of a face that nothing covers, and of one with an eye, nose or lips covered."""
+    telling = [list(points) for name, points in COMPONENTS.items() if name.endswith(("eye", "nose", "lips"))]
+    flags: dict[str, list[bool]] = defaultdict(list)
+    for label, face in pairs:
+        if face and label["hidden"] and "occluded" in face:
+            under = np.array(label["hidden"]) & ~np.isnan(_points(label)[:, 0])  # the head itself hides those with NaN
+            if not under.any() or max(under[points].mean() for points in telling) > 0.6:
+                flags["covered_flagged" if under.any() else "clear_flagged"].append(face["occluded"])
+    return {name: 100 * float(np.mean(values)) for name, values in sorted(flags.items())}
+
+
 def detection(labels: list[Row], faces: list[Row]) -> Figures:
     pairs, extra = match(labels, faces)
     least_px = {label["file"]: label.get("least_px") or _LEAST_PX for label in labels}
@@ -103,7 +120,43 @@ def poses(labels: list[Row], faces: list[Row]) -> Figures:
         "mae_deg": float(np.abs((turns + 180) % 360 - 180).mean()),
         "nme_box": _point_error(pairs, lambda label: np.sqrt(label["width"] * label["height"])),
         **_visibility(pairs),
+        **_flagged(pairs),
     }
+
+
+def eyes(labels: list[Row], faces: list[Row]) -> Figures:
+    """Balanced accuracy of open against shut, by the columns and by an aspect ratio of 0.2. A null is wrong."""
+
+    def by_columns(face: Row) -> bool | None:
+        known = [face[name] for name in ("left_eye_open", "right_eye_open") if face.get(name) is not None]
+        return bool(np.mean(known) >= 0.5) if known else None
+
+    def by_points(face: Row) -> bool:
+        lids = _points(face)[36:48].reshape(2, 6, 2)
+        first, second, width = np.linalg.norm(lids[:, (1, 2, 0)] - lids[:, (5, 4, 3)], axis=2).T
+        return bool(np.mean((first + second) / (2 * width)) >= 0.2)
+
+    found, truth = largest(faces), np.array([label["eyes_open"] for label in labels])
+    seen, figures = [found.get((label["file"], label["frame"])) for label in labels], {}
+    for name, is_open in ("state", by_columns), ("points", by_points):
+        right = np.array([face and is_open(face) for face in seen]) == truth
+        figures[name] = 50 * float(right[truth].mean() + right[~truth].mean())
+    return figures
+
+
+def cast(labels: list[Row], faces: list[Row]) -> Figures:
+    """`mixed` is the share of faces in a track that is mostly another person's."""
+    pairs, _ = match(labels, faces)
+    hits = [(label, face) for label, face in pairs if face and "track_id" in face]
+    counts = Counter((face["track_id"], label["person"]) for label, face in hits)
+    owners = {track: count for (track, _), count in reversed(counts.most_common())}
+    stays = {(label["person"], label["shot"]) for label, _ in hits}
+    of_tracks = (
+        {"mixed": 100 - 100 * sum(owners.values()) / len(hits), "tracks_per_stay": len(owners) / len(stays)}
+        if hits
+        else {}
+    )
+    return {"recall": recall(pairs)} | of_tracks
 
 
 def tracks(labels: list[Row], faces: list[Row]) -> Figures:
@@ -114,4 +167,4 @@ def tracks(labels: list[Row], faces: list[Row]) -> Figures:
 
 
 MEASURES = {"clips": detection, "news": detection, "scenes": detection, "empty": empty, "landmarks": landmarks,
-            "poses": poses, "covered": landmarks, "tracks": tracks}  # fmt: skip
+            "poses": poses, "covered": landmarks, "eyes": eyes, "tracks": tracks, "cast": cast}  # fmt: skip

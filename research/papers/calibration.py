@@ -7,9 +7,8 @@ import numpy as np
 
 from faceparse.errors import FaceparseError
 from faceparse.picture import Bytes, Picture
-from faceparse.vision.boxes import iou
+from faceparse.vision.boxes import iou, squares
 from faceparse.vision.faces import Floats
-from faceparse.vision.learned.proposer import squares
 from faceparse.vision.paper.appearance import GROWTH, HogAppearance, part_places
 from faceparse.vision.paper.exhaustive import detections, faces_of
 from faceparse.vision.paper.pyramid import FIRST, scale_factor

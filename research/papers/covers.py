@@ -93,7 +93,8 @@ class Outcomes:
 
     def errors(self, theta: Iterable[float]) -> tuple[int, int]:
         """Faces missed, and false faces."""
-        accepted = is_face(*self._scores, np.array(theta, np.float32))
+        score, appearance, passing = self._scores
+        accepted = is_face(score, appearance, passing, np.array(theta, np.float32))
         found = len(np.unique(self._trial[accepted & self._on_face]))
         return self.faces - found, int(accepted.sum()) - found
 

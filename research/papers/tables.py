@@ -7,10 +7,11 @@ from pathlib import Path
 from time import process_time
 
 import numpy as np
-from faceparse.vision.finder import Finder, Parsed, Proposer
 
 from faceparse.vision.appearance import Appearance
+from faceparse.vision.detector import Proposer
 from faceparse.vision.faces import Faces
+from faceparse.vision.frames import Parsed
 from faceparse.vision.kernels.suppression import suppress
 from faceparse.vision.parser import Parser
 from faceparse.vision.search import Search
@@ -65,7 +66,7 @@ def whole_pipeline(settings: ParseSettings, sets: Path, footage: Footage) -> dic
                     parsed += tracker.push(picture, time_s) if tracker else [parser.still(picture)]
         with measure.timing():
             parsed += tracker.finish() if tracker else []
-        for labels, (faces, _, watch) in zip(labelled, parsed, strict=True):
+        for labels, (faces, watch, *_) in zip(labelled, parsed, strict=True):
             measure.frame(labels, faces, watch)
 
     run(Measure(), itertools.islice(next(files(sets, footage)), 21))  # loads the kernels
@@ -82,10 +83,10 @@ def single_steps(
 
     They run on the scored one-face frames whose previous frame has a face by Face-Detect, which Face-Track starts from.
     """
-    finder, steps = Finder(settings, appearance(settings), proposer), []
+    detector, steps = Parser(settings).detector, []
     for frames in files(sets, FOOTAGE["one face"]):
         for before, (picture, _, labels) in itertools.pairwise(frames):
-            if labels and len(previous := finder.find(before.picture, Stopwatch())):
+            if labels and len(previous := detector.find(before.picture, Stopwatch())):
                 least = settings.faces.min_height(picture.width, picture.height)
                 steps.append((picture, labels, proposer.propose(picture, least, Stopwatch())[:, :4], previous))
 

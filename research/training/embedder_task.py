@@ -52,8 +52,8 @@ class Faces:
         if number < self.real:
             return self._aligned(number)
         random = np.random.default_rng(number)
-        first = random.integers(self.real)
-        a, b = (self._aligned(n) for n in (first, min(abs(first + random.integers(-1500, 1500)), self.real - 1)))
+        first = int(random.integers(self.real))
+        a, b = (self._aligned(n) for n in (first, min(abs(first + int(random.integers(-1500, 1500))), self.real - 1)))
 
         def field(cells: int, depth: int = 1) -> np.ndarray:
             return cv2.resize(random.standard_normal((cells, cells, depth), np.float32), a.shape[:2], interpolation=2)

@@ -43,6 +43,7 @@ def task_of(name: str, store: Store, work: Path) -> Task:
 
 def examples(name: str, task: Task, count: int) -> torch.Tensor:
     """A batch of the network's input."""
+    assert not isinstance(task, ShotsTask), "the shot network learns in minutes, and always from scratch"
     pictures = tensors([task.sample()[:1] for _ in range(count)])[0].cpu()
     return pictures if name == "embedder" else pictures - 128
 

@@ -13,7 +13,7 @@ from research.training.optimiser import DEVICE
 from research.training.store import Store
 from research.training.transitions import film, shot_bank
 
-_SHOTS, _FILMS, _FRAMES = 6000, 14_000, 256
+_SHOTS, _FILMS, _FRAMES = 6000, 36_000, 256
 
 
 class ShotsTask:

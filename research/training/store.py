@@ -118,7 +118,8 @@ def similarity(centre: np.ndarray | tuple[float, float], step: float, turn: floa
 
 def from_corner(to_photo: np.ndarray, pixels: int) -> np.ndarray:
     """The same map from a crop's pixel indices."""
-    (a, b, x), (c, d, y), half = *to_photo.tolist(), (pixels - 1) / 2
+    (a, b, x), (c, d, y) = to_photo.tolist()
+    half = (pixels - 1) / 2
     return np.array([[a, b, x - (a + b) * half], [c, d, y - (c + d) * half]])
 
 

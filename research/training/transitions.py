@@ -16,7 +16,7 @@ from research.training.store import Store, from_corner, inverse, shared_out, sim
 SIDE, SHOT_FRAMES = THUMBNAIL_PX, 110
 _RENDERED_PX = 72
 _X, _Y = np.meshgrid(*[np.linspace(-1, 1, SIDE, dtype=np.float32)] * 2)
-_SETS = {
+_SETS: dict[str, float] = {
     "wider": 45,
     "caltech": 10,
     "masks-web": 5,
@@ -41,6 +41,10 @@ def _wander(count: int, frames: float) -> np.ndarray:
 def _path(speed: float, jitter: float) -> np.ndarray:
     """(frames, 4): x and y in frame widths, log zoom and turn."""
     rates = [_wander(SHOT_FRAMES, _log_uniform(4, 80)) * speed * share * chance(0.75) for share in (1, 0.5, 0.7, 0.3)]
+    if speed and chance(0.3):  # a pan, a tilt or a zoom that sets in and ends
+        time, start = np.arange(SHOT_FRAMES), randrange(SHOT_FRAMES)
+        lasting = np.minimum(time - start, start + (length := _log_uniform(6, 60)) - time) / _log_uniform(0.5, 8)
+        rates[choice((0, 0, 1, 2, 2))] += lasting.clip(0, 1) * sign() * min(_log_uniform(0.3, 1.5) / length, 0.1)
     shake = [_wander(SHOT_FRAMES, uniform(1, 5)) * jitter for _ in range(4)]
     path = (np.cumsum(rates, 1) + shake).T
     return path - path[randrange(SHOT_FRAMES)]
@@ -68,7 +72,7 @@ def shot_bank(store: Store, count: int) -> np.ndarray:
                 [gauss(0, 0.25), gauss(0.1, 0.15), 0, 0]
             )
             actors.append((layer, path, _log_uniform(0.25, 1.5), uniform(0.4, 1)))
-        frames = []
+        frames, shrinking = [], cv2.INTER_LINEAR if chance(0.25) else cv2.INTER_AREA  # fine detail aliases
         for t, (x, y, closer, turn) in enumerate(camera.clip((-9, -9, -1.2, -9), (9, 9, 0.8, 9)).tolist()):
             view = similarity(start + np.array([x, y]) * 256 * zoom, 256 * zoom * math.exp(closer) / _RENDERED_PX, turn)
             image = warped(ground_now, from_corner(view, _RENDERED_PX), _RENDERED_PX, cv2.BORDER_REFLECT)
@@ -80,8 +84,8 @@ def shot_bank(store: Store, count: int) -> np.ndarray:
                     narrow,
                 )
                 seen = warped(layer, from_corner(inverse(place) + np.array([0, 0, 128]), _RENDERED_PX), _RENDERED_PX)
-                image = cv2.copyTo(cv2.cvtColor(seen, cv2.COLOR_RGBA2RGB), cv2.extractChannel(seen, 3) >> 7, image)
-            frames.append(cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA))
+                image = cv2.copyTo(cv2.cvtColor(seen, cv2.COLOR_RGBA2RGB), seen[..., 3] // 128, image)
+            frames.append(cv2.resize(image, (SIDE, SIDE), interpolation=shrinking))
         shots.append(np.array(frames).transpose(0, 3, 1, 2))
     return np.array(shots)
 
@@ -116,9 +120,22 @@ def _with_events(shot: np.ndarray, bank: np.ndarray) -> np.ndarray:
         glare, gain = (
             (glare + strobe * uniform(0.3, 1.1), gain) if chance(0.5) else (glare, 1 - strobe * uniform(0.4, 0.97))
         )
-    if chance(0.12):
-        ramp = ((time - randrange(count)) / _log_uniform(1, 40)).clip(0, 1)
-        gain = gain * (1 - (ramp if chance(0.5) else 1 - ramp) * uniform(0.2, 0.82))
+    if chance(0.3):
+        ramp = ((time - randrange(count)) / _log_uniform(2, 50)).clip(0, 1)
+        ramp, way = ramp if chance(0.5) else 1 - ramp, choice(("gain", "gain", "offset", "gamma", "exposure"))
+        luma, level = shot[:, 0], ramp[:, None, None]
+        if way == "gain":
+            gain = gain * (1 - ramp * uniform(0.2, 0.82))
+        elif way == "offset":
+            shot[:, 0] = (luma - level * uniform(0.3, 1) * np.percentile(luma, 60)).clip(0)
+        elif way == "gamma":
+            shot[:, 0] = 255 * (luma / 255) ** (1 + level * uniform(-0.55, 1.5))
+        else:
+            shot[:, 0] = (luma * (1 + level * uniform(0.2, 1) * min(230 / (luma.mean() + 1) - 1, 3))).clip(0, 255)
+    if chance(0.25):  # leaves, water, crowds and lights: the detail turns over while the layout stays
+        knots = np.random.normal(size=(int(count / _log_uniform(3, 40)) + 2, SIDE * SIDE)).astype(np.float32)
+        detail = cv2.resize(knots, (SIDE * SIDE, count), interpolation=cv2.INTER_CUBIC).reshape(count, SIDE, SIDE)
+        shot[:, 0] += detail * _region() * uniform(0.1, 0.6) * shot[:, 0].std()
     if (gain != 1).any() or glare.any():
         where, gain, glare = _region(), gain[:, None, None, None], glare[:, None, None, None]
         shot = black + (shot - black) * (1 + (gain - 1 + glare * uniform(0, 2)) * where)
@@ -183,15 +200,15 @@ def _transition(a: np.ndarray, b: np.ndarray, kind: str) -> np.ndarray:
 
 def film(bank: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Thumbnails as the tracker makes them, and the network's (3, count) targets."""
-    frames, targets, scene = np.zeros((0, 3, SIDE, SIDE), np.float32), np.zeros((3, count + 400), np.float32), 0
-    cuts_only, quick, behind = chance(0.3), chance(0.3), 0
+    frames, targets, scene = np.zeros((0, 3, SIDE, SIDE), np.float32), np.zeros((3, count + 500), np.float32), 0
+    cuts_only, quick, behind = chance(0.3), chance(0.25), 0
     while len(frames) < count + 70:
         scene = scene ^ 1 if chance(0.3) else randrange(len(bank))
-        kind = "cut" if cuts_only else choices(("cut", "dissolve", "dip", "wipe", "slide"), (30, 38, 13, 12, 7))[0]
+        kind = "cut" if cuts_only else choices(("cut", "dissolve", "dip", "wipe", "slide"), (55, 38, 13, 12, 7))[0]
         length = (
             0 if kind == "cut" else min(round(_log_uniform(4, 70 if kind == "dissolve" else 40)), len(frames) - behind)
         )
-        wanted = length + round(_log_uniform(4, 40) if quick else _log_uniform(20, 160))
+        wanted = length + round(_log_uniform(2, 40) if quick else _log_uniform(20, 240))
         places = (np.arange(wanted) * choice((1, 1, 1, 0.5, 0.8)) + randrange(2 * SHOT_FRAMES)).astype(int) % (
             2 * SHOT_FRAMES - 2
         )
@@ -206,7 +223,7 @@ def film(bank: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
                 frames[start:] = _transition(frames[start:], shot[:length], kind)
                 targets[1] = np.maximum(
                     targets[1],
-                    np.exp(-0.5 * ((np.arange(count + 400) - start - length / 2) / max(length / 7, 1.5)) ** 2),
+                    np.exp(-0.5 * ((np.arange(count + 500) - start - length / 2) / max(length / 7, 1.5)) ** 2),
                 )
                 targets[2, start : start + length] = 1
             else:

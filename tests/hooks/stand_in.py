@@ -9,7 +9,7 @@ from faceparse.vision.faces import NO_FACES, blank_faces
 
 
 class Squares:
-    def find(self, picture, watch, known=NO_FACES):
+    def find(self, picture, watch, known=NO_FACES, larger=1):
         luma = picture.plane(0, picture.width, picture.height)
         boxes = cv2.connectedComponentsWithStats((luma > 200).astype(np.uint8))[2][1:]
         faces = blank_faces(len(boxes := boxes[boxes[:, 4] > 20]))

@@ -3,7 +3,6 @@
 import secrets
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -35,7 +34,7 @@ def nodes(hooked, s3, tmp_path_factory):
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
-    command = [sys.executable, Path(__file__).with_name("hooks") / "nodes.py", str(port)]
+    command = [sys.executable, ROOT / "tests/hooks/nodes.py", str(port)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=environment, cwd=home, **pipes) as process:
         yield Nodes(process, environment, port)

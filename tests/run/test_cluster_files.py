@@ -6,6 +6,7 @@ from importlib.metadata import distribution
 
 import jsonschema
 import yaml
+from ray.autoscaler._private.util import prepare_config
 
 from tests.programs import ROOT
 
@@ -18,6 +19,20 @@ def test_the_autoscaler_file_fits_rays_schema():
     jsonschema.validate(config, schema)
     types = config["available_node_types"]
     assert [name for name in types if "InstanceMarketOptions" in types[name]["node_config"]] == ["worker"]
+
+
+def test_the_autoscaler_file_leaves_nothing_to_rays_aws_defaults():
+    config = prepare_config(yaml.safe_load((CLUSTER / "aws.yaml").read_text()))
+    assert not config["head_setup_commands"] and not config["worker_setup_commands"]
+    nodes = [kind["node_config"] for kind in config["available_node_types"].values()]
+    assert all(node["ImageId"] and node["IamInstanceProfile"] for node in nodes)
+    policy = json.loads((CLUSTER / "aws-head-policy.json").read_text())
+    assert "iam:PassRole" in [statement["Action"] for statement in policy["Statement"]]
+    pins = dict(re.findall(r"^(boto\w+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
+    assert (
+        pins["boto3"] == pins["botocore"]
+        and "ray dashboard cluster/aws.yaml" in (ROOT / "docs/clusters.md").read_text()
+    )
 
 
 def test_the_image_the_rayjob_and_the_pins_agree():

@@ -86,7 +86,7 @@ def test_two_dots_after_a_link_lead_where_the_shell_shows(inline, tmp_path):
     photo(tmp_path / "x/wrong.png"), photo(tmp_path / "far/x/right.png"), (tmp_path / "far/deep").mkdir()
     (tmp_path / "link").symlink_to(tmp_path / "far/deep")
     inline(f"{tmp_path}/link/../x", tmp_path / "index")
-    assert inline.begun == os.listdir(f"{tmp_path}/link/../x") == ["right.png"]
+    assert inline.begun == [path.name for path in (tmp_path / "link/../x").iterdir()] == ["right.png"]
 
 
 @pytest.mark.parametrize("place", ["tmp_path", "s3"])

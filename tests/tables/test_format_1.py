@@ -1,4 +1,4 @@
-"""The indexes in format1/ were written by release 0.1.0: one finished, one stopped, one killed while it removed rows."""
+"""Release 0.1.0 wrote the indexes in format1/: one finished, one stopped, one killed while it removed rows."""
 
 import itertools
 import shutil

@@ -146,12 +146,12 @@ def test_without_looking_back_every_frame_comes_out_at_once():
         assert tracks(tracker.push(Picture.from_rgb(rgb), number / 25)) == [[0]]
 
 
-def test_frames_are_held_back_no_longer_than_two_passes():
+def test_frames_are_held_back_no_longer_than_four_passes():
     random, tracker, held = np.random.default_rng(0), PARSER.tracker(), 0
     for number in range(200):
         heads = [("astronaut", x) for x in (60, 200, 400) if random.random() < 0.6]
         held += 1 - len(tracker.push(Picture.from_rgb(room(*heads)), number / 25))
-        assert held <= 2 * PARSER.settings.proposer.every_frames + 3
+        assert held <= 4 * PARSER.settings.proposer.every_frames + 3
 
 
 def test_a_face_at_rest_does_not_jitter_and_moving_leaves_no_drift():

@@ -190,7 +190,7 @@ def _with_openimageio(source: Source, name: str) -> Photo:
                 (stored := OpenImageIO.ImageBuf(pixels)).orientation = spec.get("Orientation")
                 pixels, spec["Orientation"] = OpenImageIO.ImageBufAlgo.reorient(stored).get_pixels(spec.format), 1
             layers.append(Layer(pixels, spec.get("Orientation", 1), channels in (2, 4) and spec.alpha_channel > 0))
-            specs.append(clean := OpenImageIO.ImageSpec(*pixels.shape[1::-1], channels, spec.format))
+            specs.append(clean := OpenImageIO.ImageSpec(pixels.shape[1], len(pixels), channels, spec.format))
             bits = ["oiio:BitsPerSample"] * (spec.get("oiio:BitsPerSample", 0) > 8)
             for kept in (each for each in spec.extra_attribs if each.name in (*_KEPT, *bits)):
                 clean.attribute(kept.name, kept.type, kept.value)

@@ -236,7 +236,7 @@ def _planes(frame: av.VideoFrame) -> list[Plane]:
     kind = np.dtype(np.uint16 if bits > 8 else np.uint8)
     blacks = (0, 0, 0) if frame.format.is_rgb else (0 if is_full_range(frame) else 16, 128, 128)
     return [
-        (np.ndarray((plane.height, plane.line_size // kind.itemsize), kind, plane)[:, : plane.width], black << bits - 8)  # type: ignore[call-overload]
+        (np.ndarray((plane.height, plane.line_size // kind.itemsize), kind, plane)[:, : plane.width], black << bits - 8)  # type: ignore[arg-type]
         for plane, black in zip(frame.planes, blacks, strict=False)
     ]
 

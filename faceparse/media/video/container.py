@@ -86,7 +86,7 @@ class Video:
         if self.format not in ("mov", "matroska"):
             return 0, 0, 0, 0
         with hearing:
-            text = self.container.dumps_format()
+            text = self.container.dumps_format()  # type: ignore[attr-defined]
         own = re.search(rf"^  Stream #0:{self.stream.index}\b.*\n((?:    .*\n)*)", text, re.MULTILINE)
         found = own and re.search(r"^ +Frame Cropping: (\d+)/(\d+)/(\d+)/(\d+)$", own[1], re.MULTILINE)
         return tuple(map(int, found.groups())) if found else (0, 0, 0, 0)

@@ -8,6 +8,7 @@ import av
 
 from faceparse.media.errors import MAX_PIXELS, check_memory, check_size
 from faceparse.media.video.container import Seam, Video
+from faceparse.media.video.drift import Drift
 
 Deblocking = Literal["auto", "all", "references", "none"]
 _SKIP_LOOP_FILTER = {"auto": "noref", "all": "default", "references": "noref", "none": "all"}
@@ -25,13 +26,16 @@ Slot = tuple[int | None, int, av.VideoFrame | None, object]  # timestamp, durati
 class Decoder:
     """One single-threaded decoder that notes damage and goes on."""
 
-    def __init__(self, video: Video, deblocking: Deblocking = "all") -> None:
-        self._video = video
+    def __init__(self, video: Video, deblocking: Deblocking = "all", drift: Drift | None = None) -> None:
+        """With `drift`, it skips the loop filter everywhere, and raises DriftError if that would do harm."""
+        self._video, self._drift = video, drift
         self._key: av.Packet | None = None
         self.context = context = video.context
         context.thread_count = 1
         context.copy_opaque = True
         context.options = {"max_pixels": str(MAX_PIXELS), "skip_loop_filter": _SKIP_LOOP_FILTER[deblocking]}
+        if drift:
+            context.options |= {"skip_loop_filter": "all", "export_side_data": "venc_params"}
         if context.name == "h264":
             # Take the reordering depth from the stream's level. FFmpeg otherwise learns it by dropping a picture,
             # and would drop another one in each span.
@@ -59,6 +63,8 @@ class Decoder:
         if packet is None:
             self.context.flush_buffers()
             self._video.broken = False
+        for frame in frames if self._drift else ():
+            self._drift.see(frame)  # type: ignore[union-attr]
         return frames
 
     def timestamp(self, frame: av.VideoFrame) -> int | None:

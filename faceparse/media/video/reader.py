@@ -25,6 +25,7 @@ from faceparse.media.video.decoder import (
     span_packets,
     whole_frames,
 )
+from faceparse.media.video.drift import Drift, DriftError
 from faceparse.media.video.survey import CHOSEN, CannotSkipError, Survey, can_skip
 from faceparse.picture import Picture
 
@@ -87,10 +88,15 @@ class VideoReader:
         if is_animated_webp(Source(self._file).read(32)):
             yield from self._animation()
             return
-        try:
-            yield from self._read(skipping=self._sample_seconds > 0)
-        except CannotSkipError:
-            yield from self._read(skipping=False)
+        skipping, drifting = self._sample_seconds > 0, self._deblocking == "auto"
+        while True:
+            try:
+                yield from self._read(skipping, drifting)
+                return
+            except CannotSkipError:
+                skipping = False
+            except DriftError:
+                drifting = False
 
     def _animation(self) -> Iterator[Sample]:
         for index, (picture, duration_s) in enumerate(webp_frames(self._file)):
@@ -105,10 +111,10 @@ class VideoReader:
         self._given, self._due_s = index, time_s + self._sample_seconds - 1e-6
         return True
 
-    def _read(self, skipping: bool) -> Iterator[Sample]:
+    def _read(self, skipping: bool, drifting: bool) -> Iterator[Sample]:
         video = Video(self._file)
         with video.container, video.source.reading():
-            decoder = Decoder(video, self._deblocking)
+            decoder = Decoder(video, self._deblocking, Drift.of(video, self._span.start) if drifting else None)
             packets = span_packets(video, self._span.start, self._span.stop)
             if skipping and can_skip(video):
                 slots = Survey(video, decoder, self._sample_seconds).slots(packets)

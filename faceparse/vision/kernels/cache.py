@@ -1,6 +1,6 @@
 """Compile kernels once, and keep them where any number of processes can load them safely.
 
-numba's own cache does not notice a change in a file that a kernel calls, is raced by processes that start cold together,
+numba's own cache does not notice a change in a file that a kernel calls, is raced by processes that start together,
 and readies the whole compiler before it loads anything. This one serves faceparse's kernels only, and leaves numba as
 it is for the rest of the program.
 """

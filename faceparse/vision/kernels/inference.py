@@ -28,7 +28,9 @@ def _springs(tree: Parts, regions: Cells, index: int) -> tuple[Spring, Spring]:
 
 
 @kernel(error_model="numpy")
-def placements(responses: Floats, tree: Parts, regions: Cells, least: float, every: bool) -> tuple[Floats, Cells]:
+def placements(
+    responses: Floats, tree: Parts, regions: Cells, least: float, every: bool | np.bool_
+) -> tuple[Floats, Cells]:
     """Scores (n,), without the tree's bias, and cells (n, parts, 2) of placements that score `least` or more.
 
     These are the best placement for `every` cell of the root, or else only the best of all.

@@ -8,6 +8,7 @@ import math
 import numpy as np
 from numba import njit
 
+from faceparse.vision.appearance import RULED_OUT
 from faceparse.vision.faces import Faces, Floats
 from faceparse.vision.kernels.cache import kernel
 from faceparse.vision.kernels.responses import Cells
@@ -36,21 +37,25 @@ def _cells(centre: float, half: float, size: int) -> tuple[np.int32, np.int32]:
 
 @kernel(error_model="numpy")
 def around_window(
-    parts: Parts, windows: Floats, index: int, to_picture: Floats, rows: int, columns: int, regions: Cells
+    parts: Parts, windows: Floats, index: int, to_picture: Floats, bias: Floats, rows: int, columns: int, regions: Cells
 ) -> None:
-    """Face-Detect: every tree, each part in the region where it has been seen relative to the proposer's window."""
+    """Face-Detect: each part of each tree that is not ruled out, where it has been seen in the proposer's windows."""
     x, y, side, roll = windows[index, 0], windows[index, 1], windows[index, 2], math.radians(windows[index, 3])
     cos, sin = side * math.cos(roll), side * math.sin(roll)
     a, b, tx, c, d, ty = _to_cells(to_picture)
     tx, ty = a * x + b * y + tx, c * x + d * y + ty
     a, b, c, d = a * cos + b * sin, b * cos - a * sin, c * cos + d * sin, d * cos - c * sin
     half = np.float32(0.5)
-    for p in range(len(parts)):
-        region = parts[p].region
-        x, y = half * (region[0] + region[2]), half * (region[1] + region[3])
-        width, height = region[2] - x, region[3] - y
-        regions[p, 0], regions[p, 2] = _cells(a * x + b * y + tx, abs(a) * width + abs(b) * height, columns)
-        regions[p, 1], regions[p, 3] = _cells(c * x + d * y + ty, abs(c) * width + abs(d) * height, rows)
+    for m in range(TREES):
+        for p in range(STARTS[m], STARTS[m + 1]):
+            if bias[m] <= RULED_OUT:
+                regions[p, 0] = regions[p, 2] = 0
+                continue
+            region = parts[p].region
+            x, y = half * (region[0] + region[2]), half * (region[1] + region[3])
+            width, height = region[2] - x, region[3] - y
+            regions[p, 0], regions[p, 2] = _cells(a * x + b * y + tx, abs(a) * width + abs(b) * height, columns)
+            regions[p, 1], regions[p, 3] = _cells(c * x + d * y + ty, abs(c) * width + abs(d) * height, rows)
 
 
 @kernel(error_model="numpy")

@@ -96,6 +96,18 @@ def load_one(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _spread(builder, builder.load(_address(context, builder, signature, args, _FLOAT)))
 
 
+@_operation(types.uint32, None, types.intp)
+def one_byte(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`one_byte(array, at)`, of an array of bytes."""
+    return builder.zext(builder.load(_address(context, builder, signature, args, ir.IntType(8))), _INT)
+
+
+@_operation(types.uint32, None, types.intp)
+def two_bytes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`two_bytes(array, at)`: that byte and, above it, the next."""
+    return builder.zext(builder.load(_address(context, builder, signature, args, ir.IntType(16)), align=1), _INT)
+
+
 @_operation(types.void, None, types.intp, vector)
 def store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`store(array, at, lanes)`"""

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceparse.picture import Picture
-from faceparse.vision.appearance import View
+from faceparse.vision.appearance import RULED_OUT, View
 from faceparse.vision.faces import Faces, Floats
 from faceparse.vision.kernels.cache import kernel
 from faceparse.vision.learned.crops import crops
@@ -20,7 +20,7 @@ from faceparse.vision.trees import TREES, YAWS
 
 _MOST_AT_ONCE = 16  # larger batches fall out of the cache
 _HOPELESS = -4.0  # a face logit so low that the trees are not worth searching
-_POSE_COST, _MOST_POSE_COST = 1.2, 2.5  # of a tree one pose away from the network's guess, and of any tree
+_POSE_COST, _FURTHEST_POSES = 1.2, 1.5  # what a tree pays one pose from the network's guess, and how far it may lie
 
 
 class LearnedAppearance:
@@ -38,10 +38,10 @@ class LearnedAppearance:
         """One level for each window. A crop can be cut at any scale, so eq. 8 needs no rounding and no neighbours."""
         views = []
         for first in range(0, len(windows), _MOST_AT_ONCE):
-            blocks, to_picture, looks = crops(picture, windows[first : first + _MOST_AT_ONCE], self._crop)
+            blocks, to_picture, sharpness = crops(picture, windows[first : first + _MOST_AT_ONCE], self._crop)
             watch.lap(PYRAMID)
             features, pooled = self._network.run(self._outputs, {"blocks": blocks})
-            bias, whole = _read_whole(pooled, self._whole, looks)
+            bias, whole = _read_whole(pooled, self._whole, sharpness)
             for n, best in enumerate(bias.max(1).tolist()):
                 views.append(
                     [View(features[n], to_picture[n], bias[n], whole[n])] if best > min(_HOPELESS, floor + 20) else []
@@ -56,24 +56,20 @@ class LearnedAppearance:
 
 
 @kernel(fastmath=True)
-def _read_whole(pooled: Floats, head: Floats, looks: Floats) -> tuple[Floats, Floats]:
+def _read_whole(pooled: Floats, head: Floats, sharpness: Floats) -> tuple[Floats, Floats]:
     """Alpha in eq. 3, from the face logit and the turn of the head; and the head's rotation in the crop, flattened,
-    followed by `looks`."""
-    bias, rotations = (
-        np.empty((len(pooled), TREES), np.float32),
-        np.empty((len(pooled), 9 + looks.shape[1]), np.float32),
-    )
+    followed by the crop's sharpness."""
+    bias, whole = np.empty((len(pooled), TREES), np.float32), np.empty((len(pooled), 10), np.float32)
+    out = np.empty(len(head), np.float32)
     for n in range(len(pooled)):
-        out = head[:, -1].copy()
         for row in range(len(head)):
-            total = np.float32(0)
+            total = head[row, -1]
             for k in range(pooled.shape[3]):
                 total += head[row, k] * pooled[n, 0, 0, k]
-            out[row] += total
-        for k in range(looks.shape[1]):
-            rotations[n, 9 + k] = looks[n, k]
-        head_rotation(out[1:], rotations[n])
-        poses = (min(max(turn_deg(rotations[n]), -90), 90) - YAWS) / 15
+            out[row] = total
+        head_rotation(out[1:], whole[n])
+        whole[n, 9], turn = sharpness[n], min(max(turn_deg(whole[n]), -90), 90)
         for m in range(TREES):
-            bias[n, m] = out[0] - min(_POSE_COST * max(abs(poses[m]) - 0.5, 0) * 2, _MOST_POSE_COST)
-    return bias, rotations
+            poses = abs(turn - YAWS[m]) / 15
+            bias[n, m] = out[0] - 2 * _POSE_COST * max(poses - 0.5, 0) if poses <= _FURTHEST_POSES else RULED_OUT
+    return bias, whole

@@ -1,5 +1,7 @@
 """From the cells that the best tree chose to sub-cell landmarks, a box, angles and what is hidden."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,11 +28,13 @@ _SHUT_MOUTH, _WIDE_MOUTH = 0.012, 0.3  # between the inner lips, in window sides
 @kernel(fastmath=True)
 def head_rotation(rows: Floats, out: Floats) -> None:
     """The rotation, row by row, nearest to two rough rows. Its axes run right, up and towards the camera."""
-    a = rows[:3] / np.sqrt((rows[:3] ** 2).sum() + 1e-9)
-    b = rows[3:] / np.sqrt((rows[3:] ** 2).sum() + 1e-9)
-    both, apart = (a + b) / np.sqrt(2 * ((a + b) ** 2).sum() + 1e-9), (a - b) / np.sqrt(2 * ((a - b) ** 2).sum() + 1e-9)
+    a = math.sqrt(rows[0] ** 2 + rows[1] ** 2 + rows[2] ** 2 + 1e-9)
+    b = math.sqrt(rows[3] ** 2 + rows[4] ** 2 + rows[5] ** 2 + 1e-9)
+    cos = (rows[0] * rows[3] + rows[1] * rows[4] + rows[2] * rows[5]) / (a * b)
     for k in range(3):
-        out[k], out[3 + k] = both[k] + apart[k], both[k] - apart[k]
+        both = (rows[k] / a + rows[3 + k] / b) / (2 * math.sqrt(1.000001 + cos))
+        apart = (rows[k] / a - rows[3 + k] / b) / (2 * math.sqrt(1.000001 - cos))
+        out[k], out[3 + k] = both + apart, both - apart
     for k in range(3):
         out[6 + k] = out[(k + 1) % 3] * out[3 + (k + 2) % 3] - out[(k + 2) % 3] * out[3 + (k + 1) % 3]
 
@@ -81,7 +85,7 @@ def describe(
     faces: Faces,
     index: int,
 ) -> None:
-    """`whole` holds the head's rotation in the crop, the face's signature and its sharpness.
+    """`whole` holds the head's rotation in the crop, and the face's sharpness.
 
     `heads` (68, 3, channels + 16) holds each point's response and offset filters, each followed by its bias.
 
@@ -107,8 +111,6 @@ def describe(
         uncovered = shown[k] / _COMPONENT_SIZES[k]
         face.visibility[k] = min(facing, uncovered)
         face.occluded |= _TELLING[k] and uncovered < 0.5 <= facing
-    for k in range(len(face.signature)):
-        face.signature[k] = whole[9 + k]
     face.sharpness = whole[-1]
     _place(face, whole, np.arctan2(to_picture[1, 0], to_picture[0, 0]))
     if len(eyes):
@@ -119,7 +121,7 @@ def describe(
 def _tell_openness(face: np.void, features: Floats, eyes: Floats, points: Floats) -> None:
     """`eyes` holds the right eye's filter and the left's, which are read at the eye's centre. `points` are in cells."""
     for side in range(2):
-        x = y = np.float32(0)
+        x = y = 0.0
         for p in range(36 + 6 * side, 42 + 6 * side):
             x, y = x + points[0, p] / 6, y + points[1, p] / 6
         x, y, logit = min(max(x, 0), CELLS - 1.001), min(max(y, 0), CELLS - 1.001), eyes[side, -1]

@@ -3,10 +3,11 @@
 import numpy as np
 
 from faceparse.picture import Picture
-from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, new_faces, review
+from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, lead, new_faces, review
 from faceparse.vision.faces import FACE, NO_FACES, STAGES, Faces, Floats
 from faceparse.vision.kernels.suppression import suppress
 from faceparse.vision.learned.appearance import LearnedAppearance
+from faceparse.vision.learned.crops import renew_signatures
 from faceparse.vision.learned.shapes import FULL, LIGHT
 from faceparse.vision.models import Models
 from faceparse.vision.records import concatenate
@@ -14,7 +15,7 @@ from faceparse.vision.search import Search
 from faceparse.vision.settings import ParseSettings
 from faceparse.vision.stopwatch import SUPPRESS, Stopwatch
 
-FULL_FROM_PX = 34.0  # a window's side. Eyes and lips can be told from here up
+FULL_FROM_PX = 35.0  # a window's side. Eyes and lips can be told from here up
 _ENOUGH_FACE_PX = 48  # a still may be decoded smaller as long as its smallest face keeps this height
 _LOGITS = -2.0, 2.5  # the proposer's logit counts within these limits, and as the lower where it proposes nothing
 # A small face is fitted a second time if its score is this near the thresholds, or if it lies further than this from
@@ -44,18 +45,18 @@ class LearnedDetector:
 
     def warm_up(self, blank: Picture) -> None:
         self.find(blank, Stopwatch())
-        self.follow(blank, self._light.warm_up(blank), Stopwatch())
+        self.follow(blank, faces := self._light.warm_up(blank), Stopwatch())
+        self._refit(blank, faces, Stopwatch())
 
-    def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES) -> Faces:
+    def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES, larger: float = 1) -> Faces:
         """The proposer finds faces best upright. If those that it finds are not, it looks at the picture turned."""
-        quarters = _quarters(known)
-        faces = self._find(picture, quarters, watch, known)
+        least = larger * self._limits.min_height(picture.width, picture.height)
+        faces = self._find(picture, _quarters(known), least, watch, known)
         if not len(known) and (turned := _quarters(faces)):
-            faces = concatenate((faces, self._find(picture, turned, watch, faces)), FACE)
+            faces = concatenate((faces, self._find(picture, turned, least, watch, faces)), FACE)
         return faces
 
-    def _find(self, picture: Picture, quarters: int, watch: Stopwatch, known: Faces) -> Faces:
-        least = self._limits.min_height(picture.width, picture.height)
+    def _find(self, picture: Picture, quarters: int, least: float, watch: Stopwatch, known: Faces) -> Faces:
         turned = picture.turned(-quarters) if quarters else picture
         windows = self._proposer.propose(turned, least, watch)
         for _ in range(quarters):
@@ -68,6 +69,8 @@ class LearnedDetector:
             windows, priors = windows[~claimed.any(1)], priors[~claimed.any(1)]
         faces = self._detect(picture, windows[:, :4], priors, least, watch) if len(windows) else NO_FACES
         faces = new_faces(faces, known, least, self._limits.max_overlap)
+        faces["motion"] = 0
+        renew_signatures(picture, faces)
         watch.lap(SUPPRESS)
         return faces
 
@@ -86,7 +89,7 @@ class LearnedDetector:
         final = there & ~moved & (faces["score"] >= sure + _DOUBT) & (faces["window"][:, 2] < FULL_FROM_PX)
         again = suppress(faces.compress(there & ~final), 0.8)
         if len(again):  # the networks are most exact on a face that is centred and upright, as the first fit has it
-            again = self._fitted_twice(picture, self.follow(picture, again, watch), watch)
+            again = self._fitted_twice(picture, self._refit(picture, again, watch), watch)
             again["stage"], again["track"] = STAGES.index("detect"), -1
         return concatenate((faces.compress(final), again), FACE)
 
@@ -94,7 +97,7 @@ class LearnedDetector:
         """Where a face is large enough for better landmarks to show."""
         faces["track"] = range(len(faces))
         if (large := faces["accepted"] & (faces["window"][:, 2] >= _DETAILED_PX)).any():
-            second = self.follow(picture, faces.compress(large), watch)
+            second = self._refit(picture, faces.compress(large), watch)
             change = faces["landmarks"][second["track"]] - second["landmarks"]
             agree = np.abs(change).mean((1, 2)) < _AGREEMENT * second["window"][:, 2]
             second["landmarks"] += change * (agree / np.float32(2))[:, None, None]
@@ -102,12 +105,20 @@ class LearnedDetector:
         return faces
 
     def follow(self, picture: Picture, previous: Faces, watch: Stopwatch) -> Faces:
+        """A fit is kept as it is while only noise changes in its window."""
+        lead(faces := concatenate([previous], FACE))
+        if (changed := renew_signatures(picture, faces)) in (0, len(faces)):
+            return self._refit(picture, faces, watch) if changed else faces
+        kept, fitted = faces.compress(~faces["fresh"]), self._refit(picture, faces.compress(faces["fresh"]), watch)
+        return suppress(concatenate((kept, fitted), FACE), self._limits.max_overlap)
+
+    def _refit(self, picture: Picture, previous: Faces, watch: Stopwatch) -> Faces:
         least = SIZE_MARGIN**2 * self._limits.min_height(picture.width, picture.height)
         faces, moves = self._fit(picture, previous, least, watch)
-        if moves.max() > _JUMP:
+        if max(moves.tolist()) > _JUMP:
             jumped = moves > _JUMP
             faces[jumped], moves[jumped] = self._fit(picture, faces.compress(jumped), least, watch)
-        return suppress(faces.compress(moves >= 0) if moves.min() < 0 else faces, self._limits.max_overlap)
+        return suppress(faces.compress(moves >= 0) if min(moves.tolist()) < 0 else faces, self._limits.max_overlap)
 
     def _fit(self, picture: Picture, previous: Faces, least: float, watch: Stopwatch) -> tuple[Faces, Floats]:
         large, bare_floor = previous["window"][:, 2] >= FULL_FROM_PX, self._floor - self._weight * _LOGITS[1]

@@ -73,7 +73,13 @@ def _windows(features: Floats, head: Floats, least: float, stretch_x: float, str
     windows, count = np.empty((rows * columns, 5), np.float32), 0
     for y in range(rows):
         for x in range(columns):
-            if logits[y, x] >= least and logits[y, x] >= logits[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2].max():
+            highest = logits[y, x] >= least
+            for k in range(9 * highest):
+                highest &= (
+                    logits[y, x]
+                    >= logits[min(max(y + k // 3 - 1, 0), rows - 1), min(max(x + k % 3 - 1, 0), columns - 1)]
+                )
+            if highest:
                 side = PROPOSED_SIDE_PX * np.exp(read(y, x, 3))
                 windows[count, 0] = ((x + 0.5) * STRIDE_PX + read(y, x, 1) * side) * stretch_x - 0.5
                 windows[count, 1] = ((y + 0.5) * STRIDE_PX + read(y, x, 2) * side) * stretch_y - 0.5

@@ -18,8 +18,8 @@ class HogDetector:
         self._search = Search(self._appearance, settings.search)
         self._floor = float(self._search.theta[1]) - settings.tracking.slack
 
-    def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES) -> Faces:
-        least = self._settings.faces.min_height(picture.width, picture.height)
+    def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES, larger: float = 1) -> Faces:
+        least = larger * self._settings.faces.min_height(picture.width, picture.height)
         if self._proposer is None:
             faces = detect_everywhere(self._appearance, picture, watch, self._settings.search)
         else:
