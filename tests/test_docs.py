@@ -1,6 +1,7 @@
 """The Python and SQL examples of the README and the docs run as written, and the recipes find what they say."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,8 +11,10 @@ import duckdb
 import pytest
 
 import faceparse
+from faceparse.settings import Settings
+from faceparse.tables.schemas import INDEX_TABLES, SCHEMAS
 from tests.clips import SAMPLES
-from tests.view.made import face_row, file_row, write_part
+from tests.view.made import face_row, file_row, track_row, write_part
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,7 +32,7 @@ def pages_with(language):
 def checkout(tmp_path_factory):
     """A folder as the README's first command leaves it."""
     folder = tmp_path_factory.mktemp("checkout")
-    assert faceparse.index(shutil.copytree(SAMPLES, folder / "samples"), folder / "sample-index", workers=1).complete
+    assert faceparse.index(shutil.copytree(SAMPLES, folder / "samples"), folder / "sample-index", people=True).complete
     return folder
 
 
@@ -39,6 +42,15 @@ def test_python_examples(checkout, page):
     script = "\n".join(examples(page.read_text(), "python"))
     done = subprocess.run([sys.executable, "-c", script], cwd=checkout, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_shell_examples(checkout, command, page):
+    """Those lines that run faceparse on the bundled samples."""
+    for line in "".join(examples(page.read_text(), "sh")).splitlines():
+        if line.startswith("faceparse") and "--model" not in line:
+            done = command(*shlex.split(line, comments=True)[1:], cwd=checkout)
+            assert done.returncode == 0, done.stderr
 
 
 def answers(page):
@@ -61,11 +73,25 @@ def test_the_recipes_find_what_was_planted(tmp_path, monkeypatch):
     frames = [{"source": "v", "frame": n, "time_s": n / 2, "faces": 3 if n in (2, 3, 9) else 1} for n in range(20)]
     turned = {4: 40, 5: -50, 6: 35, 8: 60, 9: 60}
     faces = [face_row("v", n / 2, 0, (0, 0, 50, 50), frame=n, yaw_deg=turned.get(n, 0)) for n in range(20)]
+    for n, face in enumerate(faces):
+        face |= {"left_eye_open": float(n not in (1, 12, 13)), "right_eye_open": 1.0 if n == 1 else None}
+        face["mouth_open"] = 0.8 * (n in (3, 15, 16, 17))
+    tracks = [track_row("v", n, 0, 9) | {"mouth_motion": n / 2} for n in (0, 1)]
+    appearances = [track | {"person_id": 7 + track["track_id"]} for track in tracks]
+    people = [{"person_id": 7, "name": "Grace Hopper", "seconds": 9.04, "files": 1}]
     mouth = {"hidden": ("left_lips", "right_lips"), "occluded": True}
     faces += [face_row("v", n / 2, 1, (0, 0, 150, 150), frame=n, **mouth) for n in (2, 3, 9)]
     faces += [face_row("p", box=(size, 0, size, size), frame=0) for size in (30, 40, 200)]
     files = [file_row("v", duration_s=10.0), file_row("p", "image"), file_row("x", status="failed", error="empty")]
-    write_part(tmp_path / "sample-index", files=files, frames=frames, faces=faces)
+    write_part(
+        tmp_path / "sample-index",
+        files=files,
+        frames=frames,
+        faces=faces,
+        tracks=tracks,
+        appearances=appearances,
+        people=people,
+    )
     monkeypatch.chdir(tmp_path)
     assert answers(ROOT / "docs/recipes.md") == {
         "Recipes": [],
@@ -74,6 +100,12 @@ def test_the_recipes_find_what_was_planted(tmp_path, monkeypatch):
         "Moments with three or more faces": [("v", 1, 2, 3), ("v", 4.5, 5, 3)],
         "Stretches of looking away": [("v", 0, 2, 3)],
         "Covered mouths": [("v", 1, 1, 4.5, 3)],
+        "Blinks and long closures": [("v", 0, 6, 7, "closure")],
+        "Yawns": [("v", 0, 7.5, 9)],
+        "Talking": [("v", 1, 0, 9.04)],
+        "Screen time per person": [(7, "Grace Hopper", 9.04, 1)],
+        "Every appearance of one person": [("v", 0, 0, 9.04)],
+        "Who appears with whom": [(7, 8, 1, 9.04)],
         "Files that need attention": [("x", "failed", "empty")],
     }
 
@@ -82,3 +114,12 @@ def test_the_recipes_find_what_was_planted(tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_column_and_setting_is_documented_with_its_default():
+    tables, settings = ((ROOT / f"docs/{name}.md").read_text() for name in ("tables", "settings"))
+    columns = {name for table in INDEX_TABLES if table != "corrections" for name in SCHEMAS[table].names}
+    assert [name for name in columns if f"`{name}`" not in tables] == []
+    for key, default in Settings().deciding_rows().items():
+        (row,) = (line for line in settings.splitlines() if f"`{key}`" in line.split(" | ")[0] and line[0] == "|")
+        assert default is None or re.sub(r"\.0$", "", str(default).lower()) == row.split(" | ")[1].strip("`"), key

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from faceparse.errors import FaceparseError, UnexpectedError
+from faceparse.run.startup import do_without_pandas
 from faceparse.wording import cause, printable
 
 INCOMPLETE, UNUSABLE, INTERRUPTED = 1, 2, 130
@@ -78,7 +79,7 @@ def main() -> None:
     Exit status: 0 if all went well, 1 if it finished but a file is partial or failed, 2 if it could not run or go on.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread for each core
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # Arrow would spend 0.2 s importing it
+    do_without_pandas()
 
 
 def _all_of(*decorators: Decorator) -> Decorator:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faceparse.picture import Bytes
 from faceparse.vision.faces import FACE, Faces
 from faceparse.vision.records import Field, Records, concatenate, record_type
 from faceparse.vision.stopwatch import TIMED_STAGES, Stopwatch
@@ -39,7 +38,7 @@ class Parsed(NamedTuple):
 class Chunk(NamedTuple):
     frames: Records
     faces: Faces  # in the order of their frames
-    thumbnails: Bytes  # one for each frame of a video, and none for a still
+    thumbnails: np.ndarray  # one for each frame of a video, and none for a still
 
     @classmethod
     def of(cls, parsed: Sequence[Parsed]) -> "Chunk":
@@ -47,7 +46,7 @@ class Chunk(NamedTuple):
         for one in parsed:
             ms = one.decode_ms, *one.watch.ms
             rows.append((one.frame, one.time_s, 0, len(one.faces), *ms, sum(ms), one.abrupt, False, 0.0))
-        thumbnails: np.ndarray = np.frombuffer(b"".join(one.thumbnail for one in parsed), THUMBNAIL)
+        thumbnails = np.frombuffer(b"".join(one.thumbnail for one in parsed), THUMBNAIL)
         chunk = cls(np.array(rows, FRAME), concatenate((one.faces for one in parsed), FACE), thumbnails)
         chunk.faces["signature"] = 0
         chunk.number_faces()

@@ -30,7 +30,7 @@ class Mixture:
         filters[:] = self.filters
         self.filters = filters
         self.parts = parts = np.array(self.parts, PART).reshape(STARTS[-1])
-        if filters.ndim != 4 or filters.shape[-1] % 16:
+        if filters.ndim != 4 or np.size(filters, 3) % 16:
             raise ValueError("the filters' channels are not a multiple of 16")
         if parts["filter"].min() < 0 or parts["filter"].max() >= count:
             raise ValueError("a part has no filter")

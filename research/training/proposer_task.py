@@ -22,8 +22,8 @@ SIDES_PX = 7, 72  # the windows it must find; a pyramid brings larger ones into 
 # Each set's share of the crops that are centred near a face, and of those taken anywhere.
 NEAR_FACES = {"wider": 44, "caltech": 12, "sports": 14, "masks": 4, "masks-web": 5, "objects": 1.5, "celeba": 3,
               "lfpw": 1.5, "helen": 2.5, "pointing": 1.5, "cfp": 4, "fairface": 7}  # fmt: skip
-ANYWHERE: dict[str, float] = {"wider": 28, "caltech": 8, "sports": 18, "masks-web": 3, "objects": 13, "pets": 15, "houses": 5,
-                              "backgrounds": 5, "flowers": 5}  # fmt: skip
+ANYWHERE: dict[str, float] = {"wider": 28, "caltech": 8, "sports": 18, "masks-web": 3, "objects": 13,
+                              "pets": 15, "houses": 5, "backgrounds": 5, "flowers": 5}  # fmt: skip
 _ACROSS = (np.arange(CROP_PX // STRIDE_PX) + 0.5) * STRIDE_PX - CROP_PX / 2
 _CELLS = np.stack(np.meshgrid(_ACROSS, _ACROSS), -1).reshape(-1, 2)
 _NOTHING = np.tile(np.array([0, 0, 1, 0, 0, 0], np.float32), (len(_CELLS), 1))

@@ -1,59 +1,81 @@
 """These need the `train` extra, which is too large to install for every test run."""
 
-import cv2
+import random
+import shutil
+
 import numpy as np
 import pytest
 
+import faceparse
 from faceparse.picture import Picture
-from faceparse.vision.learned.crops import crops
-from faceparse.vision.learned.shapes import CROP_PX, GROWTH
+from faceparse.vision.learned.crops import crops, evened_blocks
+from faceparse.vision.learned.network import session
+from faceparse.vision.learned.shapes import FULL, LIGHT
+from faceparse.vision.learned.weights import WEIGHTS
 from tests.clips import portrait
+from tests.programs import need_module
 
-torch = pytest.importorskip("torch", reason="needs the train extra")
+need_module("torch")
+
+import torch  # noqa: E402
+
+from research.training import runs, shipping  # noqa: E402
+from research.training.proposer_task import planes  # noqa: E402
+from research.training.restoration import restore  # noqa: E402
+from research.training.store import Store, pyramid, similarity  # noqa: E402
 
 WINDOW = 224, 130, 88, 0.1
 
 
 @pytest.fixture
-def packed(tmp_path):
-    """A portrait with made-up points, and a photo without faces."""
-    random = np.random.default_rng(0)
-    files = [cv2.imencode(".png", rgb[..., ::-1])[1] for rgb in (portrait(), portrait()[270:])]
-    np.savez(tmp_path / "photos-00.npz", data=np.concatenate(files), lengths=[len(file) for file in files])
+def work(tmp_path):
+    """The portrait with the shipped model's points, and a photo without faces."""
+    (packed := tmp_path / "packed").mkdir(), (tmp_path / "vectors").mkdir()
+    photos = [pyramid(np.ascontiguousarray(rgb[..., ::-1])) for rgb in (portrait(), portrait()[270:])]
+    (packed / "pixels.bin").write_bytes(b"".join(plane.tobytes() for photo in photos for plane in photo))
+    np.save(packed / "shapes.npy", [[plane.shape for plane in photo] for photo in photos])
     np.savez(
-        tmp_path / "labels.npz",
+        packed / "labels.npz",
         sets=["wider", "objects"],
         owners=[0],
         windows=np.float32([WINDOW]),
-        points=random.uniform(-0.5, 0.5, (1, 68, 2)),
+        points=[(faceparse.parse_image(portrait())[0].landmarks - WINDOW[:2]) / WINDOW[2]],
         rotations=np.eye(3)[None],
         trusts=[1.0],
+        eyes=[(1.0, 1.0)],
         doubtful=np.zeros((0, 4)),
-        **dict.fromkeys(("hands", "masks", "sunglasses", "shapes"), np.full((1, 64, 64, 4), 255, np.uint8)),
+        **dict.fromkeys(("hands", "masks", "sunglasses", "shapes", "fringes", "microphones"), np.full((1, 64, 64, 4), 255, np.uint8)),
     )
+    np.save(tmp_path / "mistakes.npy", [[1.0, 200, 100, 60, 0, 0]]), np.save(tmp_path / "visible.npy", np.ones((1, 68)))
+    random.seed(0), np.random.seed(0), torch.manual_seed(0), torch.compiler.set_stance("force_eager")
     return tmp_path
 
 
-def test_training_crops_a_window_as_parsing_does(packed):
-    from research.training.store import Store, similarity
-
-    window = torch.tensor([WINDOW])
-    to_photo = similarity(window[:, :2], window[:, 2] * GROWTH / CROP_PX, window[:, 3])
-    trained_on = Store(packed, torch.device("cpu")).crop(torch.tensor([0]), to_photo, CROP_PX)[0][0].numpy()
-    blocks = crops(Picture.from_rgb(portrait()), np.float32([(*WINDOW[:3], np.degrees(WINDOW[3]))]))[0][0]
-    assert np.corrcoef(trained_on[0, ::2, 1::2].ravel(), blocks[..., 1].ravel())[0, 1] > 0.998
-    assert np.abs(trained_on[1:].reshape(2, 48, 2, 48, 2).mean((2, 4)) - blocks[..., 4:6].transpose(2, 0, 1)).mean() < 1
+@pytest.mark.parametrize("crop", [FULL, LIGHT])
+def test_training_crops_a_window_as_parsing_does(work, crop):
+    image = Store(work / "packed").crop(0, similarity(WINDOW[:2], WINDOW[2] / crop.side_px, WINDOW[3]), crop.pixels)
+    parsed = crops(Picture.from_rgb(portrait()), np.float32([(*WINDOW[:3], np.degrees(WINDOW[3]))]), crop)[0][0]
+    assert np.abs(evened_blocks(*planes(image)).astype(int) - parsed).mean() < 2.5
 
 
-def test_the_parts_network_learns(packed):
-    from research.training.networks import PartsNet
-    from research.training.optimiser import train
-    from research.training.parts_task import PartsTask
-    from research.training.store import Store
+@pytest.mark.parametrize("name", ["proposer", "light", "parts"])
+def test_training_can_go_on_from_the_shipped_weights(work, name):
+    task, net = runs.task_of(name, Store(work / "packed"), work), runs.NETWORKS[name]()
+    restore(net, WEIGHTS, name, examples := runs.examples(name, task, 32))
+    blocks = (examples + 128).permute(0, 2, 3, 1).byte().numpy()
+    shipped = session((WEIGHTS / f"{name}.onnx").read_bytes()).run(None, {"blocks": blocks})[0]
+    restored = net.shipped(examples)[0].permute(0, 2, 3, 1).detach().numpy()
+    assert np.corrcoef(shipped.ravel(), restored.ravel())[0, 1] > 0.99
 
-    torch.manual_seed(0)
-    task, net = PartsTask(Store(packed, torch.device("cpu")), torch.tensor([[1.0, 200, 100, 60, 0, 0]])), PartsNet()
-    before = task.losses(net, 32).sum()
-    train(net, lambda: task.losses(net, 8), 0.1, packed / "parts.pt")
-    assert task.losses(net.train(), 32).sum() < 0.9 * before
-    assert torch.load(packed / "parts.pt").keys() == net.state_dict().keys()
+
+def test_a_network_learns_and_its_folder_of_weights_loads(work, monkeypatch):
+    monkeypatch.setitem(runs._BATCHES, "proposer", 4), monkeypatch.setattr(shipping, "calibrate", lambda *_: None)
+    task = runs.task_of("proposer", Store(work / "packed"), work)
+    before = task.losses(runs.NETWORKS["proposer"](), 32).sum()
+    runs.learn("proposer", work, 0.15, None)
+    assert task.losses(runs.trained("proposer", work).train(), 32).sum() < 0.9 * before
+    (work / "proposer.pt").unlink()
+    runs.learn("proposer", work, 0.001, WEIGHTS)
+    shipping.write_weights(work, own := shutil.copytree(WEIGHTS, work / "own"))
+    assert (own / "proposer.onnx").read_bytes() != (WEIGHTS / "proposer.onnx").read_bytes()
+    assert len(faceparse.parse_image(portrait(), overrides={"weights": own})) == 1
