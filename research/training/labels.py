@@ -188,7 +188,7 @@ def _label(raw: Path, teacher_folder: Path, name: str, path: Path) -> Photo | No
     return photo
 
 
-def label(raw: Path, teacher_folder: Path, benchmark: Path, out: Path) -> None:
+def label(raw: Path, teacher_folder: Path, benchmark: Path | None, out: Path) -> None:
     """Write `out/SET.pickle` for each set that has none yet, leaving out copies of the photos under `benchmark`."""
     out.mkdir(exist_ok=True)
     cv2.setNumThreads(1)  # before any thread starts, or the forked workers would wait on it

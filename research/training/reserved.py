@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+_SUFFIXES = ".jpg", ".jpeg", ".png"
 _SIDE = 16
 _SAME = 0.975  # correlation of two thumbnails
 
@@ -22,14 +23,14 @@ def _thumbnail(path: Path) -> np.ndarray:
 
 
 class Reserved:
-    def __init__(self, folder: Path) -> None:
-        paths = [path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png")]
-        if not paths:
+    def __init__(self, folder: Path | None) -> None:
+        paths = [path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES] if folder else []
+        if folder and not paths:
             raise SystemExit(f"{folder} holds no photo of the benchmark")
         # The faces that CEW cut from one photo share the start of their names.
         self._photos = {path.name.partition("_face_")[0] for path in paths}
-        self._thumbnails = np.array([_thumbnail(path) for path in paths])
+        self._thumbnails = np.array([_thumbnail(path) for path in paths]).reshape(-1, _SIDE**2)
 
     def __contains__(self, path: Path) -> bool:
         named = path.name.partition("_face_")[0] in self._photos
-        return named or bool((self._thumbnails @ _thumbnail(path)).max() > _SAME)
+        return named or bool((self._thumbnails @ _thumbnail(path)).max(initial=0) > _SAME)

@@ -44,7 +44,9 @@ def work(tmp_path):
         trusts=[1.0],
         eyes=[(1.0, 1.0)],
         doubtful=np.zeros((0, 4)),
-        **dict.fromkeys(("hands", "masks", "sunglasses", "shapes", "fringes", "microphones"), np.full((1, 64, 64, 4), 255, np.uint8)),
+        **dict.fromkeys(
+            ("hands", "masks", "sunglasses", "shapes", "fringes", "microphones"), np.full((1, 64, 64, 4), 255, np.uint8)
+        ),
     )
     np.save(tmp_path / "mistakes.npy", [[1.0, 200, 100, 60, 0, 0]]), np.save(tmp_path / "visible.npy", np.ones((1, 68)))
     random.seed(0), np.random.seed(0), torch.manual_seed(0), torch.compiler.set_stance("force_eager")
