@@ -14,7 +14,6 @@ from faceparse.vision.learned.weights import WEIGHTS
 from research.training import embedder_task, labels, pack, runs, shipping, sources
 from research.training.store import Store
 
-
 MINUTES = {"proposer": 170.0, "parts": 80.0, "light": 120.0, "embedder": 210.0, "shots": 12.0}
 
 

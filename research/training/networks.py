@@ -35,8 +35,9 @@ def _doubled(features: Tensor) -> Tensor:
 class Body(nn.Module):
     """Features at stride 8 that have seen the whole face, and the stride-32 features they learned it from."""
 
-    def __init__(self, fine_layers: int, fine: int, middle: int, coarse: int) -> None:
+    def __init__(self, fine_layers: int) -> None:
         super().__init__()
+        fine, middle, coarse = 64, 96, 128
         self.to_8 = nn.Sequential(_stage(8, 32, fine_layers), _stage(32, fine, 1))
         self.to_16 = _stage(fine, middle, 1)
         self.to_32 = _stage(middle, coarse, 1)
@@ -55,8 +56,8 @@ class Body(nn.Module):
 class ProposerNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.body = Body(0, 48, 64, 96)
-        self.head = nn.Linear(48, 6)
+        self.body = Body(0)
+        self.head = nn.Linear(64, 6)
         self.head.bias.data[0] = -5
 
     def shipped(self, blocks: Tensor) -> tuple[Tensor]:
@@ -90,7 +91,7 @@ class _FaceNet(nn.Module):
 class PartsNet(_FaceNet):
     def __init__(self) -> None:
         super().__init__(96)
-        self.body = Body(1, 64, 96, 128)
+        self.body = Body(1)
         self.local = _layer(64, 96, 1)
         self.pooled = _layer(128, 128, CELLS // 4, padded=False)
 

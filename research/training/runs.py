@@ -27,7 +27,7 @@ NETWORKS: dict[str, type[Net]] = {
     "shots": ShotsNet,
 }
 _BATCHES = {"proposer": 32, "parts": 96, "light": 128, "embedder": 128, "shots": 24}
-_FRESH_RATE, _GOING_ON_RATE = 2.5e-3, 7e-4
+_FRESH_RATE, _GOING_ON_RATE = 2.5e-3, 5e-4
 
 
 def task_of(name: str, store: Store, work: Path) -> Task:

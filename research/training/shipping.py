@@ -63,7 +63,7 @@ def write_weights(work: Path, weights: Path, names: list[str] | None = None) -> 
             quantiser.export_shots(net, target)
             continue
         task = task_of(name, store, work)
-        batches = [examples(name, task, 4 if isinstance(net, ProposerNet) else 8) for _ in range(64)]
+        batches = [examples(name, task, 48) for _ in range(12)]  # each large enough to hold a close, clear face
         if isinstance(net, EmbedderNet):
             quantiser.export_embedder(net, batches, target)
             continue

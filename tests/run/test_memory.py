@@ -11,15 +11,24 @@ from tests.archive import by_name
 from tests.clips import write_video
 from tests.programs import ROOT
 
+# The driver shares the worker's process here, so the limit holds only while the worker has the file.
 STARVED = """
 import resource, sys, psutil, faceparse
+from faceparse.run.engine import Engine
 from tests.running import without_ray
+
+def starved(*arguments, attempt=Engine._attempt):
+    resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + (spare_mb << 20), -1))
+    try:
+        return attempt(*arguments)
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))
+
 with without_ray():
     faceparse.index(sys.argv[1], sys.argv[2] + "-warm")
+    Engine._attempt = starved
     for spare_mb in 20, 60, 100, 160, 240:
-        resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + (spare_mb << 20), -1))
         faceparse.index(sys.argv[3], f"{sys.argv[2]}{spare_mb}")
-        resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))
 """
 
 
