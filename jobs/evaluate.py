@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
@@ -21,10 +20,9 @@ from research.evaluation.groups import by_group, by_range
 from research.evaluation.hiding import hidden, recognised
 from research.evaluation.markdown import show
 from research.evaluation.people import b_cubed, false_matches, verification
+from research.evaluation.scores import Rows
 from research.evaluation.steadiness import awkward, steadiness
 from research.evaluation.talking import talking
-
-Rows = Iterator[tuple[str, scores.Figures]]
 
 
 def accuracy(sets: Path) -> Rows:

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from faceparse.vision.learned.weights import WEIGHTS
 from faceparse.vision.mixture import Mixture
 from faceparse.vision.parser import Parser
 from research.evaluation import scores
-from research.evaluation.scores import ANGLES, BOX, Figures, Row
+from research.evaluation.scores import ANGLES, BOX, Figures, Row, Rows
 
 _SETS = ("news", "scenes", "landmarks", "poses", "covered", "empty")
 _OPEN = ["search.theta1=-6", "search.occlusion_rescue=false"]
@@ -66,7 +65,7 @@ def _at_best_threshold(labels: dict[str, list[Row]], faces: dict[str, list[Row]]
     return _figures(labels, max(map(above, np.arange(-3, 6, 0.5)), key=f1))
 
 
-def ablation(sets: Path) -> Iterator[tuple[str, Figures]]:
+def ablation(sets: Path) -> Rows:
     labels = {name: scores.labels_of(sets / name) for name in _SETS}
     alone = [*_OPEN, "proposer.weight=0"]
     with tempfile.TemporaryDirectory() as scratch:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from faceparse.library import Face, parse_image
-from research.evaluation.scores import Figures, Pairs, Row, recall
+from research.evaluation.scores import Figures, Pairs, Row, Rows, recall
 
 _SHRUNK_PX, _DIMMING, _NOISE = 40, 0.2, 2.0
 _AGES = {"0-2": "0-9", "3-9": "0-9", "60-69": "60 and over", "more than 70": "60 and over"}  # too few apart
@@ -43,7 +43,7 @@ def fairface(raw: Path) -> Iterator[tuple[np.ndarray, list[str]]]:
                 yield np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)), ["all", *groups]
 
 
-def by_group(raw: Path) -> Iterator[tuple[str, Figures]]:
+def by_group(raw: Path) -> Rows:
     """Recall, and how often a face that was found is `occluded`."""
     found: dict[str, list[dict[str, Face | None]]] = defaultdict(list)
     random = np.random.default_rng(0)
@@ -62,9 +62,7 @@ def by_group(raw: Path) -> Iterator[tuple[str, Figures]]:
         )
 
 
-def by_range(
-    pairs: Pairs, measure: Callable[[Row], float], edges: list[int], unit: str
-) -> Iterator[tuple[str, Figures]]:
+def by_range(pairs: Pairs, measure: Callable[[Row], float], edges: list[int], unit: str) -> Rows:
     for low, high in pairwise(edges):
         chosen = [each for each in pairs if low <= measure(each[0]) < high]
         yield f"{low}-{high} {unit}", {"faces": len(chosen), "recall": recall(chosen)}

@@ -1,7 +1,6 @@
 """Grouping against known identities, and the embedder by itself."""
 
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -13,7 +12,7 @@ from faceparse.vision.models import Models
 from faceparse.vision.parser import Parser
 from faceparse.vision.settings import ParseSettings
 from research.evaluation.groups import fairface
-from research.evaluation.scores import Figures, Row, largest, match
+from research.evaluation.scores import Figures, Row, Rows, largest, match
 
 
 def b_cubed(labels: list[Row], faces: list[Row], appearances: list[Row]) -> Figures:
@@ -52,7 +51,7 @@ class Portraits:
         return vector / length if (length := np.linalg.norm(vector)) >= LEAST_CERTAINTY else 0 * vector
 
 
-def verification(raw: Path) -> Iterator[tuple[str, Figures]]:
+def verification(raw: Path) -> Rows:
     """LFW's 6,000 pairs, at the default threshold and at the best one."""
     vector_of, similarities, same = Portraits(), [], []
     for words in (line.split() for line in (raw / "lfw-pairs/pairs.txt").read_text().splitlines()[1:]):
@@ -68,7 +67,7 @@ def verification(raw: Path) -> Iterator[tuple[str, Figures]]:
     yield "LFW", {"at the default threshold": accuracy[0], "at the best": max(accuracy)}
 
 
-def false_matches(raw: Path) -> Iterator[tuple[str, Figures]]:
+def false_matches(raw: Path) -> Rows:
     """Pairs within each of FairFace's groups, which are taken to be of different people."""
     vector_of, groups = Portraits(), dict[str, list[np.ndarray]]()
     for rgb, names in fairface(raw):

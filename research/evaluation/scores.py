@@ -1,7 +1,7 @@
 """Faces against a labelled set. Labels and faces are rows with the columns of the `faces` table, and `file`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from faceparse.vision.faces import ANGLES, BOX, COMPONENTS
 Row = dict[str, Any]
 Pairs = list[tuple[Row, Row | None]]
 Figures = dict[str, float]
+Rows = Iterator[tuple[str, Figures]]  # of a table
 _FOUND = 0.3  # IoU; loose, because the sets and the detectors draw boxes in different styles
 _WORST_POINT_ERROR = 20
 _LEAST_PX = 24  # an unlabelled face below a label's `least_px`, or else below this, is not false

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from faceparse.library import LiveParser, parse_image
-from research.evaluation.scores import BOX, Figures, Row, labels_of, match, recall
+from research.evaluation.scores import BOX, Row, Rows, labels_of, match, recall
 
 _FRAMES, _RESTING, _NOISE = 4000, 200, 3.0
 
@@ -31,7 +31,7 @@ def _footage(rgb: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarra
         yield (frame + noise[top : top + height, left : left + width]).clip(0, 255).astype(np.uint8)
 
 
-def steadiness(sets: Path) -> Iterator[tuple[str, Figures]]:
+def steadiness(sets: Path) -> Rows:
     """Movement between frames at rest, and between the two rests, in percent of the outer eye corners' distance."""
     random, rows = np.random.default_rng(0), []
     for _, rgb in _portraits(sets, 90):
@@ -47,7 +47,7 @@ def steadiness(sets: Path) -> Iterator[tuple[str, Figures]]:
         yield name, dict(zip(("jitter", "drift", "tracks"), values.tolist(), strict=True))
 
 
-def awkward(sets: Path) -> Iterator[tuple[str, Figures]]:
+def awkward(sets: Path) -> Rows:
     """Each placing is a roll, the face's size and where its centre lands, in a 320 px square."""
     placings = {f"rolled {roll} degrees": (roll, 130, (160, 160)) for roll in (-45, -30, 30, 45)} | {
         "brows to chin fill the frame": (0, 320, (160, 160)),

@@ -1,17 +1,16 @@
 """The mouth's motion against GRID's word timings."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from faceparse.library import parse_video
-from research.evaluation.scores import Figures
+from research.evaluation.scores import Rows
 
 _TICKS_A_FRAME, _CLIPS = 1000, 100
 
 
-def talking(raw: Path) -> Iterator[tuple[str, Figures]]:
+def talking(raw: Path) -> Rows:
     """The travel of `mouth_open` in a second, as in `mouth_motion`, while words are spoken and after the last."""
     motions: dict[str, list[float]] = {"speaking": [], "silent": []}
     for path in sorted((raw / "grid/s1").glob("*.mpg"))[:_CLIPS]:

@@ -10,7 +10,7 @@ from faceparse.vision.learned.shapes import CELLS, GROWTH
 from faceparse.vision.mixture import Mixture
 from faceparse.vision.trees import SIZES, TREES, YAWS, Parts, blank_parts, points_to_parts, tree_of
 from research.training import quantiser
-from research.training.networks import EmbedderNet, ProposerNet, ShotsNet
+from research.training.networks import EmbedderNet, ShotsNet
 from research.training.parts_task import PartsTask
 from research.training.runs import NETWORKS, examples, task_of, trained
 from research.training.store import Store
