@@ -23,7 +23,7 @@ from faceparse.stages.stage import Task
 from faceparse.storage.locations import stat
 from faceparse.tables.layout import Layout
 from faceparse.tables.result import Result
-from faceparse.vision.concealment import SIGHTING, Style, conceal, regions, schedule
+from faceparse.vision.concealment import SIGHTING, Style, conceal, regions, schedule, suspects
 from faceparse.vision.embedder import LEAST_CERTAINTY, Embedder
 from faceparse.vision.faces import Faces, Floats
 from faceparse.vision.models import Models
@@ -76,9 +76,9 @@ class Blur(Writer):
         for layer in photo.layers:
             faces = self._parser.still(picture := layer.picture()).faces
             spared = self._spared_in_photo(picture, faces)
-            conceal(
-                [(layer.colours, layer.black[: layer.colours.shape[2]])], picture, regions(faces[~spared]), self._style
-            )
+            side = min(picture.width, picture.height)
+            hidden = np.r_[regions(faces[~spared], side), suspects(self._parser.proposals(picture), faces, side)]
+            conceal([(layer.colours, layer.black[: layer.colours.shape[2]])], picture, hidden, self._style)
             details["faces"], details["spared"] = (
                 details["faces"] + int((~spared).sum()),
                 details["spared"] + int(spared.any()),
@@ -108,7 +108,8 @@ class Blur(Writer):
             reader, self._parser.tracker(), lambda: task.advance(0, 0), sampler.see if sampler else None
         ):
             sightings.append(seen := np.zeros(len(faces), SIGHTING))
-            seen["frame"], seen["track"], seen["region"] = faces["frame"], faces["track"], regions(faces)
+            seen["frame"], seen["track"] = faces["frame"], faces["track"]
+            seen["region"] = regions(faces, min(reader.width, reader.height))
             times_s.append(frames["time_s"].copy())
             sampled.append(faces[["track", "sample"]][faces["sample"] >= 0].tolist())
         if reader.damage:

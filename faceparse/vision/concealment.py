@@ -7,10 +7,15 @@ import cv2
 import numpy as np
 
 from faceparse.picture import Picture
-from faceparse.vision.faces import Faces
+from faceparse.vision.detector import claims
+from faceparse.vision.faces import Faces, Floats
 
 Style = Literal["blur", "pixels", "solid"]
-_GROWTH = 0.1  # of a box's longer side, on every side
+_GROWTH = 0.07  # of a box's longer side, on every side
+_DOUBT_GROWTH, _DOUBTFUL = 0.28, (0, 10)  # more for a small face with a low score, whose box may be well off
+_SMALL = 0.05, 0.25  # shares of the picture's shorter side between which a face ceases to be small
+# A proposer's window in a photo is hidden even if no face was confirmed in it, from a logit that rises with its size.
+_SUSPECT_SHARES, _SUSPECT_LOGITS = (0.04, 0.13), (-2, 2)
 _HAIRLINE = 0.08  # and this much more towards the top of the head
 _CELLS = {"blur": 3, "pixels": 4}  # that a face keeps along its longer side
 _PADDING_S, _PADDING_GROWTH = (
@@ -20,12 +25,23 @@ _PADDING_S, _PADDING_GROWTH = (
 SIGHTING = np.dtype([("frame", "i8"), ("track", "i4"), ("region", "f4", 4)])
 
 
-def regions(faces: Faces) -> np.ndarray:
+def regions(faces: Faces, shorter_side: int) -> np.ndarray:
     """(n, 4) left, top, right and bottom: from the hair line to the chin, and from ear to ear."""
     boxes, roll = faces["box"], np.radians(faces["window"][:, 3])
     side = boxes[:, 2:].max(1, keepdims=True)
     low, high, up = boxes[:, :2], boxes[:, :2] + boxes[:, 2:], _HAIRLINE * np.c_[np.sin(roll), -np.cos(roll)]
-    return np.c_[low + side * (np.minimum(up, 0) - _GROWTH), high + side * (np.maximum(up, 0) + _GROWTH)]
+    doubt = np.interp(faces["score"], _DOUBTFUL, (1, 0)) * np.interp(boxes[:, 3] / shorter_side, _SMALL, (1, 0))
+    growth = _GROWTH + _DOUBT_GROWTH * doubt[:, None]
+    return np.c_[low + side * (np.minimum(up, 0) - growth), high + side * (np.maximum(up, 0) + growth)]
+
+
+def suspects(windows: Floats, faces: Faces, shorter_side: int) -> np.ndarray:
+    """Regions for the small windows that no face accounts for. Most hold none, but hiding them costs little."""
+    windows = windows[
+        windows[:, 4] >= np.interp(windows[:, 2] / shorter_side, _SUSPECT_SHARES, _SUSPECT_LOGITS, right=99)
+    ]
+    windows = windows[~claims(windows, faces).any(1)]
+    return np.c_[windows[:, :2] - windows[:, 2:3], windows[:, :2] + windows[:, 2:3]]
 
 
 def schedule(sightings: np.ndarray, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

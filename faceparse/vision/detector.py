@@ -55,11 +55,15 @@ def new_faces(faces: Faces, known: Faces, least_height: float, overlap: float) -
 
 
 @kernel()
-def lead(faces: Faces) -> None:
+def lead(faces: Faces, proven: float, most_prior: float) -> None:
     """Make a neighbouring frame's faces the guess for this one: each is where its motion would take it."""
     for n in range(len(faces)):
         face = faces[n]
         face.stage, face.sample = _TRACKED, -1
+        most = min(max(face.merit - proven, 0), most_prior)
+        if face.prior > most:  # it must be fitted again, to be judged without the rest
+            face.prior = most
+            face.signature[:] = 0
         for axis in range(2):
             face.window[axis] += face.motion[axis]
             face.box[axis] += face.motion[axis]
@@ -76,7 +80,7 @@ def review(faces: Faces, previous: Faces, theta: Floats, floor: float, least_hei
     moves = np.empty(len(faces), np.float32)
     for n in range(len(faces)):
         face, now, before = faces[n], faces[n].window, previous[n].window
-        face.prior = previous[n].prior
+        face.prior, face.merit = previous[n].prior, max(previous[n].merit, face.score)
         for k in range(len(face.signature)):
             face.signature[k] = previous[n].signature[k]
         face.score += face.prior

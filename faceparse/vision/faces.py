@@ -43,6 +43,7 @@ FACE_FIELDS = (
     Field("sharpness", "f4"),
     Field("window", "f4", (4,), ()),  # centre x, centre y, side, roll in degrees: the square a proposer would give
     Field("prior", "f4", (), ()),  # the share of `score` that comes from the proposer's latest pass
+    Field("merit", "f4", (), ()),  # the best score, without the prior, that it has had while followed
     Field("tree", "i4", (), ()),  # 0 is yaw +90, 12 is yaw -90
     Field("accepted", "?", (), ()),  # the occlusion decision calls it a face
     Field("signature", "u1", (64,), ()),  # its luma on an 8 x 8 grid, for the tracker; blanked before it is stored

@@ -1,4 +1,8 @@
-"""Group appearances into people: average linkage over nearest neighbours, with those seen together kept apart."""
+"""Group appearances into people by joining nearest neighbours, with those seen together kept apart.
+
+Two groups' similarity is the geometric mean of their members' mean cosine and their centres' cosine. The first alone
+splits a person who is seen in many ways, and the second alone lets a large group swallow strangers.
+"""
 
 import heapq
 from typing import Any, NamedTuple
@@ -10,6 +14,7 @@ from faceparse.vision.embedder import LEAST_CERTAINTY
 from faceparse.vision.faces import Floats
 from faceparse.vision.kernels.cache import kernel
 
+_SURE = 0.6  # a face of less certainty counts as that much less like any other, since poor faces look alike
 _NEIGHBOURS = 12
 _MOST_EXACT_PAIRS = 4e9
 _MOST_ROUNDS = 6
@@ -46,7 +51,9 @@ def group(given: Appearances, threshold: float) -> np.ndarray:
     node[used] = members
     sums, sizes = np.zeros((len(numbers), given.vectors.shape[1]), np.float32), np.bincount(members).astype(np.float32)
     for first in range(0, count, _CHUNK):
-        _add_up(given.vectors[first : first + _CHUNK].astype(np.float32), node[first : first + _CHUNK], sums)
+        own = slice(first, first + _CHUNK)
+        trust = np.minimum(given.certainty[own, None] / _SURE, 1, dtype=np.float32) ** 2
+        _add_up(given.vectors[own] * trust, node[own], sums)
     titles, changed = np.zeros(len(numbers), np.int64), np.zeros(len(numbers), bool)
     np.maximum.at(titles, members, given.titles[used])
     changed[members[given.fresh[used]]] = True
@@ -63,29 +70,33 @@ def group(given: Appearances, threshold: float) -> np.ndarray:
         if not changed.any():
             break
         roots = np.flatnonzero(parents == np.arange(len(numbers)))
-        edges, similarities = _neighbours(sums[roots] / sizes[roots, None], changed[roots], threshold)
+        centres = sums[roots]
+        centres /= np.sqrt(np.sqrt(np.einsum("nk,nk->n", centres, centres)) * sizes[roots] + 1e-9)[:, None]
+        edges, similarities = _neighbours(centres, changed[roots], threshold)
         changed = _link(roots[edges], similarities, threshold, sums, sizes, titles, parents, ring, rivals, rivals_from)
     return np.append(parents, -1)[node]
 
 
-def _neighbours(means: Floats, asking: np.ndarray, least: float) -> tuple[np.ndarray, Floats]:
-    """Pairs of places, and their similarity. The product of two groups' means is their members' mean similarity."""
-    size, askers = means.shape[1], np.flatnonzero(asking)
-    if len(askers) * len(means) <= _MOST_EXACT_PAIRS:
+def _neighbours(centres: Floats, asking: np.ndarray, least: float) -> tuple[np.ndarray, Floats]:
+    """Pairs of places, and their similarity, which is the product of their centres."""
+    size, askers = centres.shape[1], np.flatnonzero(asking)
+    if len(askers) * len(centres) <= _MOST_EXACT_PAIRS:
         index: Any = faiss.IndexFlatIP(size)
     else:
-        lists = int(2 * len(means) ** 0.5)
+        lists = int(2 * len(centres) ** 0.5)
         kind = faiss.ScalarQuantizer.QT_8bit
         index = faiss.IndexIVFScalarQuantizer(
             faiss.IndexFlatIP(size), size, lists, kind, faiss.METRIC_INNER_PRODUCT, False
         )
         index.cp.niter, index.cp.spherical, index.nprobe = 6, True, 24
-        index.train(np.ascontiguousarray(means[:: max(len(means) // (48 * lists), 1)]))
-    index.add(means)
+        index.train(np.ascontiguousarray(centres[:: max(len(centres) // (48 * lists), 1)]))
+    index.add(centres)
     edges, similarities = [], []
     for first in range(0, len(askers), _CHUNK):
         own = askers[first : first + _CHUNK]
-        similarity, others = index.search(means[own], min(_NEIGHBOURS + 1 + 48 * (len(means) < 20_000), len(means)))
+        similarity, others = index.search(
+            centres[own], min(_NEIGHBOURS + 1 + 48 * (len(centres) < 20_000), len(centres))
+        )
         close = (similarity >= least) & (others != own[:, None])
         edges.append(np.column_stack([own.repeat(close.sum(1)), others[close]]))
         similarities.append(similarity[close])
@@ -148,10 +159,10 @@ def _link(
         a, b = (a, b) if (sizes[a], b) > (sizes[b], a) else (b, a)
         if a == b or a * len(parents) + b in refused or (titles[a] and titles[b] and titles[a] != titles[b]):
             continue
-        similarity = np.float32(0)
+        both = of_a = of_b = np.float32(0)
         for k in range(sums.shape[1]):
-            similarity += sums[a, k] * sums[b, k]
-        similarity /= sizes[a] * sizes[b]
+            both, of_a, of_b = both + sums[a, k] * sums[b, k], of_a + sums[a, k] ** 2, of_b + sums[b, k] ** 2
+        similarity = both / np.sqrt(np.sqrt(of_a) * sizes[a] * np.sqrt(of_b) * sizes[b] + 1e-9)
         if similarity < threshold:
             continue
         if similarity < -claimed - 0.01:

@@ -10,12 +10,9 @@ import numpy as np
 from faceparse.vision.faces import Floats
 
 DRIFT = 0.2  # a signature this far from the one last embedded is worth embedding again
-_ANOTHER, _THE_SAME = (
-    0.2,
-    0.4,
-)  # cosines: below the first it is someone else, and from the second on it adds to the look
-_TELLING = 0.3  # the least product of two vectors' lengths at which their cosine means something
-_RESUMING, _RESUMING_IN_PLACE = 0.36, 0.2
+_ANOTHER, _THE_SAME = 0.2, 0.4  # cosines: below the first it is someone else, and from the second it adds to the look
+_TELLING = 0.36  # the least product of two vectors' lengths at which their cosine means something
+_RESUMING = 0.36
 _IN_PLACE_S, _IN_PLACE_SIDES = 0.3, 0.6
 
 
@@ -56,5 +53,6 @@ def claim_to_resume(lost: Floats, new: Floats, gap_s: float, looks: tuple[Look, 
         return 0
     if looks is None:
         return 2 - apart
-    in_place = apart <= _IN_PLACE_SIDES and gap_s <= _IN_PLACE_S
-    return looks[0].cosine(looks[1]) - (_RESUMING_IN_PLACE if in_place else _RESUMING + 0.02 * apart)
+    if apart <= _IN_PLACE_SIDES and gap_s <= _IN_PLACE_S:
+        return 0 if looks[0].is_another(looks[1]) else max(looks[0].cosine(looks[1]) - _ANOTHER, 0.01)
+    return looks[0].cosine(looks[1]) - _RESUMING - 0.02 * apart

@@ -8,6 +8,7 @@ from faceparse.picture import Bytes, Picture
 from faceparse.vision.cutter import Change
 from faceparse.vision.detector import Detector, Proposer
 from faceparse.vision.embedder import Embedder
+from faceparse.vision.faces import Floats
 from faceparse.vision.frames import Parsed
 from faceparse.vision.learned.proposer import LearnedProposer
 from faceparse.vision.models import Models
@@ -22,12 +23,20 @@ from faceparse.vision.tracker import Tracker
 class Parser:
     def __init__(self, settings: ParseSettings, models: Models | None = None) -> None:
         self.settings, self._models = settings, models or Models.read(settings)
-        self.detector = _detector(settings, self._models)
+        self._proposer = _proposer(settings, self._models)
+        self.detector = _detector(settings, self._models, self._proposer)
         self.least_scale = self.detector.least_scale
 
     def still(self, picture: Picture) -> Parsed:
         watch = Stopwatch()
         return Parsed(self.detector.find(picture, watch), watch)
+
+    def proposals(self, picture: Picture) -> Floats:
+        """The learned proposer's windows and logits, before any is verified."""
+        if not isinstance(self._proposer, LearnedProposer):
+            return np.zeros((0, 5), np.float32)
+        least = self.settings.faces.min_height(picture.width, picture.height)
+        return self._proposer.propose(picture, least, Stopwatch())
 
     def tracker(self) -> Tracker:
         """A fresh state for one run of frames."""
@@ -52,14 +61,17 @@ class Parser:
         return ShotFinder(self._models["shots.onnx"])
 
 
-def _detector(settings: ParseSettings, models: Models) -> Detector:
-    proposer: Proposer | None = None
+def _proposer(settings: ParseSettings, models: Models) -> Proposer | None:
     if settings.proposer.kind == "learned":
-        proposer = LearnedProposer(settings.proposer, models)
-    elif settings.proposer.kind == "viola-jones":
+        return LearnedProposer(settings.proposer, models)
+    if settings.proposer.kind == "viola-jones":
         from faceparse.vision.paper.viola_jones import ViolaJones
 
-        proposer = ViolaJones(settings.viola_jones)
+        return ViolaJones(settings.viola_jones)
+    return None
+
+
+def _detector(settings: ParseSettings, models: Models, proposer: Proposer | None) -> Detector:
     if settings.search.parts == "hog":
         from faceparse.vision.paper.detector import HogDetector
 

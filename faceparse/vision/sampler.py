@@ -9,8 +9,8 @@ from faceparse.vision.frames import Parsed
 from faceparse.vision.records import concatenate
 
 _BETTER = 1.15  # a face this much better than any before is taken at once
-_SPACING_S = 0.25  # times the faces taken so far: 4 in a track's first 2 s, and 16 in its first 30
-_LEAST_APART_S = 0.2
+_SPACING_S = 0.15  # times the faces taken so far: about 8 in a track's first 2 s, and 21 in its first 30
+_YOUNG, _LEAST_APART_S = 7, 0.2
 
 
 class Chooser:
@@ -20,7 +20,7 @@ class Chooser:
         self._taken: dict[int, tuple[int, float, float]] = {}  # by track: how many, the latest time, the best quality
 
     def choose(self, faces: Faces) -> list[int]:
-        """Every face of a still, and the best one or two of each track that is due."""
+        """Every face of a still, and the best few of each track that is due."""
         chosen, qualities = np.flatnonzero(faces["track"] < 0).tolist(), quality(faces)
         tracks, times_s = faces["track"].tolist(), faces["time_s"].tolist()
         here: dict[int, list[float]] = {}
@@ -28,7 +28,7 @@ class Chooser:
             track, time_s, own = tracks[n], times_s[n], here.setdefault(tracks[n], [])
             count, latest_s, best = self._taken.get(track, (0, -np.inf, 0.0))
             if own:  # a young track may be over before the next stretch
-                due = count < 3 and min(abs(time_s - other_s) for other_s in own) >= _LEAST_APART_S
+                due = count < _YOUNG and min(abs(time_s - other_s) for other_s in own) >= _LEAST_APART_S
             else:
                 due = qualities[n] > _BETTER * best or time_s - latest_s >= _SPACING_S * count
             if due and track >= 0:

@@ -19,6 +19,8 @@ _BINS = 48
 _OWN, _PER_LAG = 6, 9
 FEATURES = _OWN + _PER_LAG * len(_LAGS)
 _SPARSE_S = 0.19  # frames this far apart are slides or samples, which show no transition
+_LEAST_CUT = 0.45  # of the edges. In a very still picture the network would take a change in one corner for a cut
+_SLIGHT, _STANDING_OUT = 0.55, 1.4  # a slight step is a cut only if it exceeds the last: a motion that stops is none
 CUT, MIDDLE, WITHIN = range(3)  # the network's outputs
 
 
@@ -30,8 +32,12 @@ class ShotFinder:
         sparse = np.diff(frames["time_s"], prepend=-np.inf) >= _SPARSE_S
         if sparse.mean() > 0.5:
             return [Change(at, at, at) for at in np.flatnonzero(frames["abrupt"]).tolist()]
-        (logits,) = self._network.run(None, {"features": features(thumbnails).T[None].copy()})
-        return changes(1 / (1 + np.exp(-logits[0].clip(-30, 30))))
+        given = features(thumbnails).T.copy()
+        chances = 1 / (1 + np.exp(-self._network.run(None, {"features": given[None]})[0][0].clip(-30, 30)))
+        step, edges = given[_OWN], given[_OWN + 2]  # how far each frame is from the one before
+        chances[CUT] *= edges > _LEAST_CUT
+        chances[CUT, 1:] *= (step[1:] > _SLIGHT) | (step[1:] > _STANDING_OUT * step[:-1])
+        return changes(chances)
 
 
 def changes(chances: Floats) -> list[Change]:

@@ -9,7 +9,7 @@ import numpy as np
 from faceparse.picture import Picture
 from faceparse.vision.boxes import iou
 from faceparse.vision.faces import Faces
-from faceparse.vision.learned.detector import FULL_FROM_PX
+from faceparse.vision.learned.shapes import FULL_FROM_PX
 from faceparse.vision.mixture import Mixture
 from faceparse.vision.occlusion import is_face
 from faceparse.vision.parser import Parser

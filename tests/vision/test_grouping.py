@@ -4,7 +4,6 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.cluster.hierarchy import fcluster, linkage
 
 from faceparse.vision import grouping
 from faceparse.vision.grouping import Appearances, group, together
@@ -24,13 +23,23 @@ def same(labels):
     return labels[:, None] == labels
 
 
+def best_pair_first(vectors, threshold):
+    labels = np.arange(len(vectors))
+    while True:
+        numbers = np.unique(labels)
+        means = np.array([vectors[labels == number].mean(0) for number in numbers])
+        lengths = np.linalg.norm(means, axis=1)
+        similarity = np.triu(means @ means.T / np.sqrt(np.outer(lengths, lengths)), 1)
+        if similarity.max() < threshold:
+            return labels
+        a, b = numbers[list(divmod(similarity.argmax(), len(numbers)))]
+        labels[labels == b] = a
+
+
 @pytest.mark.parametrize("seed", range(5))
-def test_it_agrees_with_plain_average_linkage(seed):
+def test_it_agrees_with_joining_the_best_pair_each_time(seed):
     _, given = crowd(seed, noise=1.3)
-    plain, ours = (
-        same(fcluster(linkage(given.vectors, "average", "cosine"), 0.66, "distance")),
-        same(group(given, 0.34)),
-    )
+    plain, ours = same(best_pair_first(given.vectors.astype(float), 0.4)), same(group(given, 0.4))
     assert (plain & ours).sum() / (plain | ours).sum() > 0.95
 
 

@@ -94,7 +94,8 @@ def test_a_face_that_dissolves_into_another_ends_its_track():
 
 def test_two_who_swap_places_while_hidden_keep_their_tracks():
     before, after = (room((a, 160), (b, 270)) for a, b in permutations(("astronaut", "grace_hopper")))
-    parsed = follow([before] * 20 + [room()] * 15 + [after] * 20)
+    frames = [before] * 20 + [room()] * 15 + [after] * 20
+    parsed = follow(np.hstack([frame, ROOM, ROOM[::-1]]) for frame in frames)  # in a smaller room it is a jump cut
     first, last = (frame.faces[np.argsort(frame.faces["box"][:, 0])]["track"] for frame in (parsed[0], parsed[-1]))
     assert len(first) == 2 and first.tolist() == last[::-1].tolist()
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from faceparse.vision.faces import COMPONENTS, Faces, Floats
 from faceparse.vision.kernels.cache import kernel
 from faceparse.vision.kernels.simd import LANES, load, splat, store_sums
-from faceparse.vision.learned.shapes import CELLS, GROWTH, SIDE_PER_HEIGHT
+from faceparse.vision.learned.shapes import CELLS, FULL_FROM_PX, GROWTH, SIDE_PER_HEIGHT
 
 _COMPONENT_OF = np.array([next(k for k, points in enumerate(COMPONENTS.values()) if p in points) for p in range(68)])
 _COMPONENT_SIZES = np.bincount(_COMPONENT_OF)
@@ -22,6 +22,9 @@ _LIMIT_SOFTNESS_DEG = 4
 _TELLING = np.array([name.endswith(("eye", "nose", "lips")) for name in COMPONENTS])
 _EYE_COMPONENTS = tuple(list(COMPONENTS).index(f"{side}_eye") for side in ("right", "left"))
 _LIP_COMPONENTS = tuple(list(COMPONENTS).index(f"{side}_lips") for side in ("right", "left"))
+# The networks overstate a turn near full profile, where a small error also swings pitch and roll widely.
+_PROFILE_EASING = math.radians(3.5)
+_SHUT_BIAS = 0.7  # taken from an eye's logit, since few of the training faces have really shut eyes
 _SHUT_MOUTH, _WIDE_MOUTH = 0.012, 0.3  # between the inner lips, in window sides
 
 
@@ -37,6 +40,13 @@ def head_rotation(rows: Floats, out: Floats) -> None:
         out[k], out[3 + k] = both + apart, both - apart
     for k in range(3):
         out[6 + k] = out[(k + 1) % 3] * out[3 + (k + 2) % 3] - out[(k + 2) % 3] * out[3 + (k + 1) % 3]
+    back = -_PROFILE_EASING * out[2] ** 15
+    for k in range(0, 9, 3):
+        right, ahead = out[k], out[k + 2]
+        out[k], out[k + 2] = (
+            math.cos(back) * right - math.sin(back) * ahead,
+            math.sin(back) * right + math.cos(back) * ahead,
+        )
 
 
 @kernel()
@@ -93,7 +103,7 @@ def describe(
     """
     face = faces[index]
     points, shown = np.empty((2, 68), np.float32), np.zeros(len(_LIMITS), np.float32)
-    votes = np.empty((9, 4), np.float32)
+    votes, turn = np.empty((9, 4), np.float32), turn_deg(whole)
     for p in range(68):
         part, way_x, way_y = int(guides[face.tree, p, 0]), guides[face.tree, p, 1], guides[face.tree, p, 2]
         start_x, start_y = round(cells[part, 0] + way_x), round(cells[part, 1] + way_y)
@@ -105,7 +115,6 @@ def describe(
         for axis in range(2):
             face.landmarks[axis, p] = to_picture[axis, 0] * x + to_picture[axis, 1] * y + to_picture[axis, 2]
 
-    turn = turn_deg(whole)
     for k in range(len(_LIMITS)):
         facing = 1 / (1 + np.exp((_SIDES[k] * turn - _LIMITS[k]) / _LIMIT_SOFTNESS_DEG))
         uncovered = shown[k] / _COMPONENT_SIZES[k]
@@ -113,7 +122,7 @@ def describe(
         face.occluded |= _TELLING[k] and uncovered < 0.5 <= facing
     face.sharpness = whole[-1]
     _place(face, whole, np.arctan2(to_picture[1, 0], to_picture[0, 0]))
-    if len(eyes):
+    if len(eyes) and face.window[2] >= FULL_FROM_PX:
         _tell_openness(face, features, eyes, points)
 
 
@@ -124,7 +133,7 @@ def _tell_openness(face: np.void, features: Floats, eyes: Floats, points: Floats
         x = y = 0.0
         for p in range(36 + 6 * side, 42 + 6 * side):
             x, y = x + points[0, p] / 6, y + points[1, p] / 6
-        x, y, logit = min(max(x, 0), CELLS - 1.001), min(max(y, 0), CELLS - 1.001), eyes[side, -1]
+        x, y, logit = min(max(x, 0), CELLS - 1.001), min(max(y, 0), CELLS - 1.001), eyes[side, -1] - _SHUT_BIAS
         for corner in range(4):
             column, row, total = int(x) + corner % 2, int(y) + corner // 2, np.float32(0)
             for k in range(features.shape[2]):

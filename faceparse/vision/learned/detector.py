@@ -4,23 +4,30 @@ import numpy as np
 
 from faceparse.picture import Picture
 from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, lead, new_faces, review
-from faceparse.vision.faces import FACE, NO_FACES, STAGES, Faces, Floats
+from faceparse.vision.faces import FACE, NO_FACES, STAGES, Faces, Floats, blank_faces
 from faceparse.vision.kernels.suppression import suppress
 from faceparse.vision.learned.appearance import LearnedAppearance
 from faceparse.vision.learned.crops import renew_signatures
-from faceparse.vision.learned.shapes import FULL, LIGHT
+from faceparse.vision.learned.shapes import FULL, FULL_FROM_PX, LIGHT
 from faceparse.vision.models import Models
 from faceparse.vision.records import concatenate
 from faceparse.vision.search import Search
 from faceparse.vision.settings import ParseSettings
 from faceparse.vision.stopwatch import SUPPRESS, Stopwatch
 
-FULL_FROM_PX = 35.0  # a window's side. Eyes and lips can be told from here up
 _ENOUGH_FACE_PX = 48  # a still may be decoded smaller as long as its smallest face keeps this height
 _LOGITS = -2.0, 2.5  # the proposer's logit counts within these limits, and as the lower where it proposes nothing
-# A small face is fitted a second time if its score is this near the thresholds, or if it lies further than this from
-# where it was proposed, in sides.
-_DOUBT, _NEAR = 2.0, 0.2
+# Faces come in groups: each gains by the log of how many sure ones of about its size the picture has besides.
+_COMPANY, _SURE, _ALIKE = 2.0, 3.0, 1.8
+_LEAST_FOUND = -9.0  # whatever its prior, a proposal is dropped below this score
+# In a video a true face has many chances to show itself, and a false one lasts. So a followed face keeps only as much
+# of its prior as its best score so far has exceeded the first of these, up to the second.
+_PROVEN, _MOST_PRIOR = 5.0, 4.0
+# A small face goes to the full network too if its score is this near the thresholds, or if it lies further than this
+# from where it was proposed, in sides.
+_DOUBT, _NEAR = 4.0, 0.2
+_SHARED_PX, _SHARES = (40, 96), (0.5, 0.0)  # the first fit's share of a score, by the window's side
+_NO_FACE = -12.0  # about the least that a network scores
 _JUMP = 0.16  # a followed face that moves further than this, in sides, is fitted again where it landed
 # A large window that the proposer believes in and that holds no face may have the wrong size or the wrong roll.
 _BELIEVED, _DETAILED_PX = 0.5, 96
@@ -76,22 +83,29 @@ class LearnedDetector:
 
     def _detect(self, picture: Picture, windows: Floats, priors: Floats, least: float, watch: Stopwatch) -> Faces:
         sure, floor = self._theta[:2].tolist()
-        bare_floor = floor - _DOUBT - self._weight * _LOGITS[1]
-        faces = self._light.detect(picture, windows, watch, bare_floor)
-        believed = (priors > _BELIEVED * self._weight) & (windows[:, 2] >= _DETAILED_PX)
-        for n in np.flatnonzero(believed & (faces["score"] + priors < sure)):
-            tries = self._light.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, bare_floor)
+        faces, large = blank_faces(len(windows)), windows[:, 2] >= _DETAILED_PX
+        for search, chosen in (self._full, large), (self._light, ~large):
+            faces[chosen] = search.detect(picture, windows[chosen], watch, _LEAST_FOUND)
+        for n in np.flatnonzero(large & (priors > _BELIEVED * self._weight) & (faces["score"] + priors < sure)):
+            tries = self._full.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, _LEAST_FOUND)
             if tries["score"].max() > faces["score"][n]:
                 faces[n] = tries[tries["score"].argmax()]
-        faces["prior"] = priors
+        faces["prior"] = priors + _company(faces["window"][:, 2], faces["score"] + priors >= _SURE)
         moved = np.abs(faces["window"] - windows)[:, :3].max(1) > _NEAR * windows[:, 2]
         there = review(faces, faces, self._theta, floor - _DOUBT, SIZE_MARGIN**2 * least) >= 0
         final = there & ~moved & (faces["score"] >= sure + _DOUBT) & (faces["window"][:, 2] < FULL_FROM_PX)
         again = suppress(faces.compress(there & ~final), 0.8)
         if len(again):  # the networks are most exact on a face that is centred and upright, as the first fit has it
-            again = self._fitted_twice(picture, self._refit(picture, again, watch), watch)
+            again = self._fitted_twice(picture, self._second_opinion(picture, again, least, watch), watch)
             again["stage"], again["track"] = STAGES.index("detect"), -1
         return concatenate((faces.compress(final), again), FACE)
+
+    def _second_opinion(self, picture: Picture, first: Faces, least: float, watch: Stopwatch) -> Faces:
+        """The full network's fit. The two networks judge a small face about equally well, and better together."""
+        faces = self._full.track(picture, first, watch, _NO_FACE)
+        share = np.interp(first["window"][:, 2], _SHARED_PX, _SHARES)
+        faces["score"] += share * (first["score"] - first["prior"] - faces["score"].clip(_NO_FACE))  # -inf stays so
+        return faces.compress(review(faces, first, self._theta, self._floor, SIZE_MARGIN**2 * least) >= 0)
 
     def _fitted_twice(self, picture: Picture, faces: Faces, watch: Stopwatch) -> Faces:
         """Where a face is large enough for better landmarks to show."""
@@ -106,7 +120,7 @@ class LearnedDetector:
 
     def follow(self, picture: Picture, previous: Faces, watch: Stopwatch) -> Faces:
         """A fit is kept as it is while only noise changes in its window."""
-        lead(faces := concatenate([previous], FACE))
+        lead(faces := concatenate([previous], FACE), _PROVEN, _MOST_PRIOR)
         if (changed := renew_signatures(picture, faces)) in (0, len(faces)):
             return self._refit(picture, faces, watch) if changed else faces
         kept, fitted = faces.compress(~faces["fresh"]), self._refit(picture, faces.compress(faces["fresh"]), watch)
@@ -121,7 +135,7 @@ class LearnedDetector:
         return suppress(faces.compress(moves >= 0) if min(moves.tolist()) < 0 else faces, self._limits.max_overlap)
 
     def _fit(self, picture: Picture, previous: Faces, least: float, watch: Stopwatch) -> tuple[Faces, Floats]:
-        large, bare_floor = previous["window"][:, 2] >= FULL_FROM_PX, self._floor - self._weight * _LOGITS[1]
+        large, bare_floor = previous["window"][:, 2] >= FULL_FROM_PX, self._floor - _MOST_PRIOR
         if (count := np.count_nonzero(large)) in (0, len(previous)):
             faces = (self._full if count else self._light).track(picture, previous, watch, bare_floor)
         else:
@@ -129,6 +143,12 @@ class LearnedDetector:
             for search, chosen in (self._full, large), (self._light, ~large):
                 faces[chosen] = search.track(picture, previous.compress(chosen), watch, bare_floor)
         return faces, review(faces, previous, self._theta, self._floor, least)
+
+
+def _company(sides: Floats, sure: np.ndarray) -> Floats:
+    others = np.sort(sides[sure])
+    alike = np.searchsorted(others, sides * _ALIKE, "right") - np.searchsorted(others, sides / _ALIKE) - sure
+    return _COMPANY * np.log1p((alike - 1).clip(0, 12), dtype=np.float32)
 
 
 def _quarters(faces: Faces) -> int:

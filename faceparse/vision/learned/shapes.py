@@ -15,6 +15,7 @@ class Crop(NamedTuple):
 GROWTH = 1.6  # F: the cells of a parts network span this many times the window's side
 CELLS = 12
 FULL, LIGHT = Crop(96, 60), Crop(64, 30)
+FULL_FROM_PX = 35.0  # a window's side. Eyes and lips can be told from here up
 STRIDE_PX = 8  # of the proposer
 PROPOSED_SIDE_PX = 24  # the proposer gives a window's side as the log of its ratio to this
 SIDE_PER_HEIGHT = 0.8  # a window spans brows to chin, and a box forehead to chin
