@@ -14,7 +14,7 @@ from faceparse.vision.embedder import LEAST_CERTAINTY
 from faceparse.vision.faces import Floats
 from faceparse.vision.kernels.cache import kernel
 
-_SURE = 0.6  # a face of less certainty counts as that much less like any other, since poor faces look alike
+_SURE = 0.72  # a face of less certainty counts as much less like any other, since poor faces look alike
 _NEIGHBOURS = 12
 _MOST_EXACT_PAIRS = 4e9
 _MOST_ROUNDS = 6
@@ -52,7 +52,7 @@ def group(given: Appearances, threshold: float) -> np.ndarray:
     sums, sizes = np.zeros((len(numbers), given.vectors.shape[1]), np.float32), np.bincount(members).astype(np.float32)
     for first in range(0, count, _CHUNK):
         own = slice(first, first + _CHUNK)
-        trust = np.minimum(given.certainty[own, None] / _SURE, 1, dtype=np.float32) ** 2
+        trust = np.minimum(given.certainty[own, None] / _SURE, 1, dtype=np.float32) ** 3
         _add_up(given.vectors[own] * trust, node[own], sums)
     titles, changed = np.zeros(len(numbers), np.int64), np.zeros(len(numbers), bool)
     np.maximum.at(titles, members, given.titles[used])

@@ -12,8 +12,9 @@ from faceparse.vision.faces import Floats
 DRIFT = 0.2  # a signature this far from the one last embedded is worth embedding again
 _ANOTHER, _THE_SAME = 0.2, 0.4  # cosines: below the first it is someone else, and from the second it adds to the look
 _TELLING = 0.36  # the least product of two vectors' lengths at which their cosine means something
+_FEATURELESS = 0.15  # and the product at which it means nothing
 _RESUMING = 0.36
-_IN_PLACE_S, _IN_PLACE_SIDES = 0.3, 0.6
+_IN_PLACE_S, _IN_PLACE_SIDES = 0.5, 0.8
 
 
 def distance(a: np.ndarray, b: np.ndarray) -> Floats:
@@ -55,4 +56,8 @@ def claim_to_resume(lost: Floats, new: Floats, gap_s: float, looks: tuple[Look, 
         return 2 - apart
     if apart <= _IN_PLACE_SIDES and gap_s <= _IN_PLACE_S:
         return 0 if looks[0].is_another(looks[1]) else max(looks[0].cosine(looks[1]) - _ANOTHER, 0.01)
+    # Blurred faces all look alike, so the poorer the two are, the nearer in place and time they must be.
+    trust = (looks[0].certainty * looks[1].certainty - _FEATURELESS) / (_TELLING - _FEATURELESS)
+    if trust < 1 and (apart > _IN_PLACE_SIDES + 2 * trust or gap_s > _IN_PLACE_S + 2 * trust):
+        return 0
     return looks[0].cosine(looks[1]) - _RESUMING - 0.02 * apart

@@ -45,7 +45,7 @@ class PeopleSettings(Section):
     channels: Literal["rgb", "bgr"] = Field("rgb", description="The order of colours that it takes.")
     mean: float = Field(0, description="Taken from each pixel value, of 0 to 255, first.")
     deviation: float = Field(1, gt=0, description="What the result is divided by.")
-    threshold: float = Field(0.36, gt=0, lt=1, description="Least mean similarity at which two groups are one person.")
+    threshold: float = Field(0.42, gt=0, lt=1, description="Least similarity at which two groups are one person.")
 
 
 class ParseSettings(Section):

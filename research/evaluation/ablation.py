@@ -47,10 +47,10 @@ def _faces(sets: Path, overrides: list[str], weights: Path = WEIGHTS) -> dict[st
 
 
 def _figures(labels: dict[str, list[Row]], faces: dict[str, list[Row]]) -> Figures:
-    scores = {name: scores.MEASURES[name](labels[name], faces[name]) for name in _SETS}
+    measured = {name: scores.MEASURES[name](labels[name], faces[name]) for name in _SETS}
     wanted = (("news", "f1"), ("scenes", "f1"), ("empty", "false_per_100"), ("covered", "found"),
               ("landmarks", "nme"), ("covered", "nme"), ("poses", "nme_box"))  # fmt: skip
-    return {f"{name} {figure}": scores[name][figure] for name, figure in wanted}
+    return {f"{name} {figure}": measured[name][figure] for name, figure in wanted}
 
 
 def _at_best_threshold(labels: dict[str, list[Row]], faces: dict[str, list[Row]]) -> Figures:

@@ -94,10 +94,15 @@ def test_a_clean_stretch_outlasts_a_lapse_but_not_a_second_face():
 def test_a_talking_clip_needs_a_moving_mouth(tmp_path):
     rgb = scene("grace_hopper", face_height=130)
     lips = faceparse.parse_image(rgb)[0].landmarks[62].round().astype(int).tolist()
-    talking = (
-        cv2.ellipse(rgb.copy(), (lips[0], lips[1] + gap), (15, gap), 0, 0, 360, (30, 10, 10), -1)
-        for gap in [0, 2, 5, 6, 5, 2] * 15
-    )
+    x, y = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in rgb.shape[1::-1]))
+    jaw = (1 - ((x - lips[0]) / 24) ** 2).clip(0) * (y > lips[1]) * np.interp(y, (lips[1] + 25, lips[1] + 60), (1, 0))
+
+    def opened(gap):
+        dropped = (y - gap * jaw).astype(np.float32)
+        inside = (dropped <= lips[1]) & (y > lips[1])
+        return np.where(inside[..., None], np.uint8((30, 10, 10)), cv2.remap(rgb, x, dropped, cv2.INTER_LINEAR))
+
+    talking = map(opened, [0, 4, 9, 12, 9, 4] * 15)
     clips = write_video(tmp_path / "talking.mp4", talking), write_video(tmp_path / "silent.mp4", [rgb] * 90)
     faceparse.index(clips, tmp_path / "index")
     faceparse.export_clips(tmp_path / "index", tmp_path / "out", Filters(talking=True))

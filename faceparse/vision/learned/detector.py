@@ -29,10 +29,12 @@ _DOUBT, _NEAR = 4.0, 0.2
 _SHARED_PX, _SHARES = (40, 96), (0.5, 0.0)  # the first fit's share of a score, by the window's side
 _NO_FACE = -12.0  # about the least that a network scores
 _JUMP = 0.16  # a followed face that moves further than this, in sides, is fitted again where it landed
-# A large window that the proposer believes in and that holds no face may have the wrong size or the wrong roll.
-_BELIEVED, _DETAILED_PX = 0.5, 96
+# A window that the proposer believes in and that holds no face may have the wrong size or the wrong roll. Others are
+# tried if it is large, or one of only a few.
+_BELIEVED, _DETAILED_PX, _FEW = 0.5, 96, 2
 _OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1, 1)], np.float32)
 _OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75, 180)], np.float32)
+_OTHER_VIEW = 0.91  # times the side, so that a second fit has errors of its own
 _AGREEMENT = 0.015  # two fits this close, in sides, are both sound, and their mean is better than either
 
 
@@ -86,7 +88,8 @@ class LearnedDetector:
         faces, large = blank_faces(len(windows)), windows[:, 2] >= _DETAILED_PX
         for search, chosen in (self._full, large), (self._light, ~large):
             faces[chosen] = search.detect(picture, windows[chosen], watch, _LEAST_FOUND)
-        for n in np.flatnonzero(large & (priors > _BELIEVED * self._weight) & (faces["score"] + priors < sure)):
+        believed = (priors > _BELIEVED * self._weight) & (large | (len(windows) <= _FEW))
+        for n in np.flatnonzero(believed & (faces["score"] + priors < sure)):
             tries = self._full.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, _LEAST_FOUND)
             if tries["score"].max() > faces["score"][n]:
                 faces[n] = tries[tries["score"].argmax()]
@@ -111,7 +114,8 @@ class LearnedDetector:
         """Where a face is large enough for better landmarks to show."""
         faces["track"] = range(len(faces))
         if (large := faces["accepted"] & (faces["window"][:, 2] >= _DETAILED_PX)).any():
-            second = self._refit(picture, faces.compress(large), watch)
+            (second := faces.compress(large))["window"][:, 2] *= _OTHER_VIEW
+            second = self._refit(picture, second, watch)
             change = faces["landmarks"][second["track"]] - second["landmarks"]
             agree = np.abs(change).mean((1, 2)) < _AGREEMENT * second["window"][:, 2]
             second["landmarks"] += change * (agree / np.float32(2))[:, None, None]
