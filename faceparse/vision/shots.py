@@ -43,7 +43,7 @@ class ShotFinder:
 def changes(chances: Floats) -> list[Change]:
     """From the network's (3, frames) outputs. One transition gives one change."""
     cut, middle, within = chances
-    found = [Change(at, at, at) for at in _peaks(cut, 1, 0.5)]
+    found = [Change(at, at, at) for at in _peaks(cut, 1, 0.3)]
     for at in _peaks(middle, 6, 0.6):
         first = last = at
         while first > max(at - LONGEST_HALF, 0) and within[first - 1] > 0.5:
