@@ -17,7 +17,7 @@ _SMALL = 0.05, 0.25  # shares of the picture's shorter side between which a face
 # A proposer's window in a photo is hidden even if no face was confirmed in it, from a logit that rises with its size.
 _SUSPECT_SHARES, _SUSPECT_LOGITS = (0.04, 0.13), (-2, 2)
 _HAIRLINE = 0.08  # and this much more towards the top of the head
-_CELLS = {"blur": 3, "pixels": 4}  # that a face keeps along its longer side
+_CELLS = {"blur": 2, "pixels": 3}  # that a face keeps along its longer side
 _PADDING_S, _PADDING_GROWTH = (
     0.3,
     0.6,

@@ -10,7 +10,7 @@ from faceparse.media.probe import kind_of
 from faceparse.media.stills.reader import read_still
 from faceparse.media.video.reader import VideoReader
 from faceparse.picture import Picture
-from faceparse.vision.embedder import Embedder
+from faceparse.vision.embedder import LEAST_CERTAINTY, Embedder
 from faceparse.vision.models import Models
 from faceparse.vision.parser import Parser
 from faceparse.vision.settings import ParseSettings
@@ -56,13 +56,13 @@ def hidden(folder: Path, output: Path) -> Figures:
 
 def recognised(folder: Path, output: Path) -> Figures:
     """Treated faces that the embedder matches to their originals, though it is told exactly where they are."""
-    settings, similarities = ParseSettings(), []
+    settings, close, telling = ParseSettings(), [], []
     parser, embedder = Parser(settings), Embedder(Models.read(settings))
     for _, before, after in _pairs(folder, output):
         faces = parser.still(before).faces
         old, new = embedder(before, faces), embedder(after, faces)
-        similarities += ((old * new).sum(1) / np.linalg.norm(old, axis=1) / np.linalg.norm(new, axis=1)).tolist()
-    return {
-        "faces": len(similarities),
-        "matched, %": 100 * float(np.mean(np.array(similarities) >= settings.people.threshold)),
-    }
+        lengths = np.linalg.norm([old, new], axis=2)
+        close += ((old * new).sum(1) / lengths.prod(0) >= settings.people.threshold).tolist()
+        telling += (lengths.min(0) >= LEAST_CERTAINTY).tolist()
+    matched = np.logical_and(close, telling)  # as in `search`
+    return {"faces": len(close), "matched, %": 100 * float(matched.mean()), "close, %": 100 * float(np.mean(close))}
