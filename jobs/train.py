@@ -33,6 +33,7 @@ def _arguments() -> argparse.ArgumentParser:
     learn.add_argument("network", choices=runs.NETWORKS)
     learn.add_argument("length", type=float, metavar="minutes")
     learn.add_argument("--start", type=Path, nargs="?", const=WEIGHTS, help="go on from these weights, or the shipped")
+    learn.add_argument("--rate", type=float, help="the highest learning rate; by default 0.0025, or 0.0005 going on")
     steps.add_parser("export").add_argument("weights", type=Path, help="the folder to write, for the `weights` setting")
     return parser
 
@@ -51,7 +52,7 @@ def _take(args: argparse.Namespace) -> None:
     elif args.step == "mine":
         runs.mine(work, args.start, args.batches)
     elif args.step == "learn":
-        runs.learn(args.network, work, args.length, args.start)
+        runs.learn(args.network, work, args.length, args.start, args.rate)
     else:
         shutil.copytree(WEIGHTS, args.weights, ignore=shutil.ignore_patterns("_*"))
         shipping.write_weights(work, args.weights)

@@ -3,12 +3,12 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import av
 import numpy as np
 import pytest
 
 import faceparse
 from faceparse.storage.locations import store_for
-from faceparse.vision.faces import BOX
 from tests.clips import FACE_BOXES, SAMPLES, drifting, portrait, write_video
 
 PHOTO, CLIP = SAMPLES / "astronaut.jpg", SAMPLES / "two_shots.mp4"
@@ -147,7 +147,14 @@ def test_the_pixels_behind_an_indexs_rows(begun, tmp_path):
     index = faceparse.open_index(tmp_path)
     first, second = faceparse.read_frames(index, CLIP, [70, 3])
     assert (first.frame, second.time_s, second.faces[0]["track_id"]) == (3, pytest.approx(2.8), 1)
-    assert box(faceparse.parse_image(second.rgb)[0]) == pytest.approx([second.faces[0][name] for name in BOX], abs=6)
+    with av.open(CLIP) as clip:
+        errors = [
+            np.abs(frame.to_ndarray(format="rgb24") - second.rgb.astype(int)).mean() for frame in clip.decode(video=0)
+        ]
+    assert np.argmin(errors) == 70 and min(errors) < 2
+    assert faceparse.parse_image(second.rgb)[0].landmarks[30] == pytest.approx(
+        [second.faces[0][name][30] for name in ("landmarks_x", "landmarks_y")], abs=3
+    )
     for row in index.tracks.to_table().to_pylist():
         (face,) = faceparse.parse_image(faceparse.read_face(index, row, 140))
         assert (face.y, face.height) == pytest.approx((20, 100), abs=6)

@@ -7,6 +7,7 @@ from random import gauss, randrange, uniform
 import cv2
 import numpy as np
 import torch
+from scipy.linalg import orthogonal_procrustes
 from torch import Tensor
 from torch.nn import functional
 
@@ -22,7 +23,7 @@ _LEAST_SIDE_PX = 44
 _HALF = (ALIGNED_PX - 1) / 2
 _INTEL = 128 * np.array([0.316 + 0.462j, 0.683 + 0.462j, 0.5 + 0.641j, 0.349 + 0.825j, 0.653 + 0.825j])
 _PIXELS = np.stack(np.meshgrid(*[np.arange(ALIGNED_PX, dtype=np.float32)] * 2), -1)
-_CHUNK = 20_000
+_CHUNK, _ALIGNING_FACES = 20_000, 4096
 
 
 def _rgb(image: np.ndarray) -> np.ndarray:
@@ -94,6 +95,14 @@ class EmbedderTask:
         axes = (axes / variances.clip(1e-9) ** 0.25)[:, -EMBEDDING_SIZE:].astype(np.float32)
         self._targets = np.concatenate([(chunk - mean) @ axes for chunk in chunks])
         self._targets /= np.linalg.norm(self._targets, axis=1, keepdims=True)
+
+    @torch.no_grad()
+    def align(self, net: EmbedderNet) -> None:
+        """Turn the targets to the axes that a trained network has learned, which other faces gave."""
+        numbers = np.linspace(0, self._faces.real - 1, _ALIGNING_FACES).astype(int)
+        batches = ([(_rgb(self._faces[n]),) for n in some] for some in np.array_split(numbers, 32))
+        vectors = torch.cat([net(tensors(batch)[0].cpu()) for batch in batches]).numpy()  # type: ignore[arg-type]
+        self._targets = self._targets @ orthogonal_procrustes(self._targets[numbers], vectors)[0]
 
     def sample(self) -> tuple[np.ndarray, np.ndarray]:
         number = randrange(self._faces.real if chance(0.25) else len(self._targets))

@@ -53,13 +53,15 @@ def trained(name: str, work: Path) -> Net:
     return net.eval()
 
 
-def learn(name: str, work: Path, minutes: float, start: Path | None) -> None:
+def learn(name: str, work: Path, minutes: float, start: Path | None, rate: float | None = None) -> None:
     """Write `work/NAME.pt`, going on from the weights in the folder `start` if there is one."""
     task, net = task_of(name, Store(work / "packed"), work), NETWORKS[name]()
     if start:
         restore(net, start, name, examples(name, task, 256))
+        if isinstance(task, EmbedderTask) and isinstance(net, EmbedderNet):
+            task.align(net)
     losses = partial(task.losses, net, _BATCHES[name])  # type: ignore[arg-type]
-    train(net, losses, minutes, work / f"{name}.pt", _GOING_ON_RATE if start else _FRESH_RATE)
+    train(net, losses, minutes, work / f"{name}.pt", rate or (_GOING_ON_RATE if start else _FRESH_RATE))
 
 
 def mine(work: Path, weights: Path, batches: int) -> None:
