@@ -22,6 +22,7 @@ from faceparse.tables.index import open_index
 from faceparse.tables.layout import Layout
 from faceparse.tables.ledger import Change, open_ledger
 from faceparse.tables.staging import staging
+from faceparse.vision.embedder import unit
 from faceparse.vision.records import record_type
 
 PORTRAIT = Path(__file__).parent.parent / "samples/astronaut.jpg"
@@ -119,7 +120,8 @@ def add_embeddings(index: Path, first: int, count: int) -> None:
             rows = np.zeros(10_000, record_type(fields))
             vectors = people[(len(people) * random.random(len(rows)) ** 3).astype(int)]
             vectors += 0.9 * random.standard_normal(vectors.shape, np.float32)
-            rows["vector"], rows["certainty"] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True), 1
+            rows["vector"], rows["certainty"] = unit(vectors), 1
+            rows["outfit"] = unit(random.standard_normal(rows["outfit"].shape, np.float32))
             for name in "track_id", "first_frame", "last_frame", "best_frame":
                 rows[name] = np.arange(len(rows)) % 10
             with staging(ledger.layout) as part:

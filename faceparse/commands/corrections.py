@@ -135,10 +135,11 @@ def forget_person(location: Location, person: Person) -> str:
             own = np.array(
                 [key in keys for key in zip(*embeddings.select(rows.schema.names).to_pydict().values(), strict=True)]
             )
-            vectors = embeddings["vector"].combine_chunks()
-            values = np.where(own.repeat(pc.list_value_length(vectors)), np.float16(0), vectors.flatten().to_numpy())
-            columns = {"vector": pa.ListArray.from_arrays(vectors.offsets, values, vectors.type)}
-            columns["certainty"] = pa.array(embeddings["certainty"].to_numpy() * ~own)
+            columns = {"certainty": pa.array(embeddings["certainty"].to_numpy() * ~own)}
+            for name in "vector", "outfit":
+                lists = embeddings[name].combine_chunks()
+                values = np.where(own.repeat(pc.list_value_length(lists)), np.float16(0), lists.flatten().to_numpy())
+                columns[name] = pa.ListArray.from_arrays(lists.offsets, values, lists.type)
             return pa.table(
                 [columns.get(name, embeddings[name]) for name in embeddings.schema.names], embeddings.schema
             )

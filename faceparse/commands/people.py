@@ -117,6 +117,6 @@ def update(job: Job, models: Models, afresh: bool = False) -> Summary:
     job.display.state = "grouping"
     summary.unchanged = +summary.unchanged
     summary.notes.append(
-        f"The index has {counted(regroup(ledger, job.settings.people.threshold, afresh), 'person', 'people')}."
+        f"The index has {counted(regroup(ledger, job.settings.people.least_similarity, afresh), 'person', 'people')}."
     )
     return summary

@@ -17,7 +17,7 @@ from faceparse.stages.group import vectors_of
 from faceparse.storage.locations import Location
 from faceparse.tables.index import Index, ask
 from faceparse.tables.part import of_sources
-from faceparse.vision.embedder import LEAST_CERTAINTY, Embedder
+from faceparse.vision.embedder import LEAST_CERTAINTY, Embedder, unit
 from faceparse.vision.faces import Floats
 from faceparse.vision.parser import Parser
 from faceparse.wording import clock
@@ -63,8 +63,7 @@ def vector_in(photo: Location | Bytes, face: int | None, parser: Parser, embedde
         )
         more = "; and more" * (len(faces) > 12)
         raise FaceparseError(f"which face in {name}? {advice} From the left they are: {'; '.join(places)}{more}")
-    (vector,) = embedder(picture, faces[(face or 1) - 1 :][:1])
-    return vector / (np.linalg.norm(vector) + 1e-9)
+    return unit(embedder(picture, faces[(face or 1) - 1 :][:1])[0])
 
 
 def search(location: Location, photo: Location | Bytes, *, face: int | None = None, limit: int = 100) -> list[Match]:
@@ -88,7 +87,9 @@ def _search(index: Index, photo: Location | Bytes, face: int | None, limit: int)
                 rows := rows if pc.all(own := pc.equal(rows["model"], record["model"])).as_py() else rows.filter(own)
             ):
                 similarity = cv2.convertFp16(vectors_of(rows).view(np.int16)) @ vector
-                close = (similarity >= settings.people.threshold) & (rows["certainty"].to_numpy() >= LEAST_CERTAINTY)
+                close = (similarity >= settings.people.least_similarity) & (
+                    rows["certainty"].to_numpy() >= LEAST_CERTAINTY
+                )
                 found.append(
                     rows.drop_columns("vector").append_column("similarity", pa.array(similarity)).filter(close)
                 )

@@ -24,10 +24,11 @@ from faceparse.storage.locations import stat
 from faceparse.tables.layout import Layout
 from faceparse.tables.result import Result
 from faceparse.vision.concealment import SIGHTING, Style, conceal, regions, schedule, suspects
-from faceparse.vision.embedder import LEAST_CERTAINTY, Embedder
+from faceparse.vision.embedder import LEAST_CERTAINTY, Embedder, unit
 from faceparse.vision.faces import Faces, Floats
 from faceparse.vision.models import Models
 from faceparse.vision.parser import Parser
+from faceparse.vision.records import Records
 from faceparse.vision.sampler import Sampler, pooled
 
 _SURELY, _NOT_ANOTHER = 0.5, 0.25  # cosines: to be spared, a track must be surely them, and no face of it anyone else
@@ -95,8 +96,8 @@ class Blur(Writer):
         """Each kept person is at most one face, which is the likest."""
         spared = np.zeros(len(faces), bool)
         if self._embedder and len(faces):
-            vectors, certainty = pooled(self._embedder(picture, faces), np.arange(len(faces)), len(faces))
-            likeness = vectors @ self._kept.T * (certainty >= LEAST_CERTAINTY)[:, None]
+            vectors = self._embedder(picture, faces)
+            likeness = unit(vectors) @ self._kept.T * (np.linalg.norm(vectors, axis=1) >= LEAST_CERTAINTY)[:, None]
             spared[likeness.argmax(0)[likeness.max(0) >= _SURELY]] = True
         return spared
 
@@ -117,12 +118,12 @@ class Blur(Writer):
         every, spared = np.concatenate(sightings), np.zeros(0, int)
         if sampler and len(every):
             tracks, places = np.array([pair for chunk in sampled for pair in chunk]).T
-            spared = self._spared_tracks(tracks, sampler.vectors()[places])
+            spared = self._spared_tracks(tracks, sampler.samples()[places])
         return every[~np.isin(every["track"], spared)], np.concatenate(times_s), len(spared)
 
-    def _spared_tracks(self, tracks: np.ndarray, vectors: Floats) -> np.ndarray:
+    def _spared_tracks(self, tracks: np.ndarray, samples: Records) -> np.ndarray:
         numbers, owners = np.unique(tracks, return_inverse=True)
-        means, certainty = pooled(vectors, owners, len(numbers))
+        vectors, (means, _, certainty) = samples["vector"], pooled(samples, owners, len(numbers))
         lengths, person = np.linalg.norm(vectors, axis=1), (means @ self._kept.T).argmax(1)
         another = (lengths >= LEAST_CERTAINTY) & (
             (vectors * self._kept[person[owners]]).sum(1) < _NOT_ANOTHER * lengths

@@ -74,7 +74,7 @@ class Detect:
             task.advance(result.count, 0)
             started = perf_counter()
         if sampler:
-            task.piece.write(result, "vectors", sampler.vectors())
+            task.piece.write(result, "samples", sampler.samples())
         return result
 
     def _pages(self, task: Task) -> Iterator[Page]:
@@ -101,7 +101,7 @@ class Detect:
             task.piece.write(result, "chunks", *chunk)
         task.piece.write(result, "handovers", footage.handovers)
         if sampler:
-            task.piece.write(result, "vectors", sampler.vectors())
+            task.piece.write(result, "samples", sampler.samples())
         if stat(result.item.source).version != result.item.version:  # its shards may have read different versions
             return result.failed("the file changed while it was indexed", retry=True)
         result.facts, result.count, result.error = reader.facts, reader.count, reader.damage
@@ -111,7 +111,7 @@ class Detect:
     def merge(self, shards: list[Result], pieces: PieceReader, part: "PartWriter", tick: Callable[[], None]) -> int:
         source, row, join, tally = shards[0].item.source, file_row(shards, self._made_with), Join(), Tally()
         shards, video = [shard for shard in usable(shards) if shard.count], shards[0].kind == "video"
-        vectors: list[np.ndarray] = []
+        samples: list[np.ndarray] = []
 
         def stored() -> Iterator[Chunk]:
             for shard in shards:
@@ -119,26 +119,26 @@ class Detect:
                 if video:
                     chunks = join.renumbered(shard, chunks, next(pieces.blocks(shard, "handovers", FACE))[0])
                 for chunk in chunks:
-                    chunk.faces["sample"] += (chunk.faces["sample"] >= 0) * sum(map(len, vectors))
+                    chunk.faces["sample"] += (chunk.faces["sample"] >= 0) * sum(map(len, samples))
                     yield chunk
                     tick()
                 if self._embeddings:
-                    vectors.extend(next(pieces.blocks(shard, "vectors", self._embeddings.vector_type)))
+                    samples.extend(next(pieces.blocks(shard, "samples", self._embeddings.sample_type)))
 
-        row["faces"], samples = 0, []
+        row["faces"], sampled = 0, []
         for chunk in cut(stored(), self._parser.find_changes, lambda: join.duration_s) if video else stored():
             part.add(source, frames=chunk.frames, faces=chunk.faces)
             row["faces"] += len(chunk.faces)
             if video:
                 tally.add(chunk)
             if self._embeddings:
-                samples.append(chunk.faces[chunk.faces["sample"] >= 0])
+                sampled.append(chunk.faces[chunk.faces["sample"] >= 0])
         if video and shards:
             part.add(source, tracks=tally.tracks(), shots=tally.shots())
             row["duration_s"], mean_rate = join.duration_s, row["frames"] / (join.duration_s or 1)
             if abs(row.get("frame_rate", 0) / mean_rate - 1) > 0.05:  # the header's is wrong, or the rate varies
                 row["frame_rate"] = mean_rate
         if self._embeddings and row["faces"]:
-            self._embeddings.add(part, source, tally.tracks() if video else None, samples, np.concatenate(vectors))
+            self._embeddings.add(part, source, tally.tracks() if video else None, sampled, np.concatenate(samples))
         part.add_row("files", row)
         return row["faces"]

@@ -15,7 +15,7 @@ from faceparse.vision.embedder import Embedder
 from faceparse.vision.faces import FACE, Faces
 from faceparse.vision.models import Models
 from faceparse.vision.records import Records, concatenate, record_type
-from faceparse.vision.sampler import Chooser, Sampler, pooled
+from faceparse.vision.sampler import Chooser, Sampler, pooled, sample_type, samples_of
 from faceparse.vision.settings import PeopleSettings
 
 if TYPE_CHECKING:
@@ -30,23 +30,23 @@ class Embeddings:
 
     def __init__(self, settings: PeopleSettings, models: Models) -> None:
         self.embedder = Embedder(models, settings)
-        self.vector_type = np.dtype((np.float32, (self.embedder.size,)))
+        self.sample_type = sample_type(self.embedder)
         self._fields = embedding_fields(self.embedder.size, models.people_fingerprint)
 
     def sampler(self) -> Sampler:
         return Sampler(self.embedder)
 
     def add(
-        self, part: "PartWriter", source: str, tracks: Records | None, samples: list[Faces], vectors: np.ndarray
+        self, part: "PartWriter", source: str, tracks: Records | None, sampled: list[Faces], samples: Records
     ) -> None:
-        """`samples` are the faces that were embedded. In a still, which has no `tracks`, that is every face."""
-        faces = concatenate(samples, FACE)
+        """`sampled` are the faces that were embedded. In a still, which has no `tracks`, that is every face."""
+        faces = concatenate(sampled, FACE)
         extents = sightings(faces, np.zeros(len(faces))) if tracks is None else tracks
         owners = np.arange(len(faces)) if tracks is None else np.searchsorted(tracks["track_id"], faces["track"])
         rows = np.zeros(len(extents), record_type(self._fields))
         for name in set(rows.dtype.names or ()) & set(EXTENT.names or ()):
             rows[name] = extents[name]
-        rows["vector"], rows["certainty"] = pooled(vectors[faces["sample"]], owners, len(rows))
+        rows["vector"], rows["outfit"], rows["certainty"] = pooled(samples[faces["sample"]], owners, len(rows))
         part.fields["embeddings"] = self._fields
         part.add(source, embeddings=rows)
 
@@ -65,25 +65,25 @@ class Embed:
         result.kind, faces = file.row["kind"], file.records("faces")
         chooser, stretches = Chooser(), np.flatnonzero(np.diff(faces["time_s"] // _STRETCH_S)) + 1
         chosen = concatenate((stretch[chooser.choose(stretch)] for stretch in np.split(faces, stretches)), FACE)
-        chosen["sample"], vectors = np.arange(len(chosen)), []
+        chosen["sample"], samples = np.arange(len(chosen)), []
         by_frame = np.split(chosen, np.flatnonzero(np.diff(chosen["frame"])) + 1)
         moments = [(int(each["frame"][0]), float(each["time_s"][0])) for each in by_frame]
         least_scale = min(self._embeddings.embedder.enough_px / chosen["box"][:, 3].min(), 1)
         for each, picture in zip(by_frame, pictures(task.file, file.row, moments, lambda *_: least_scale), strict=True):
-            vectors.append(self._embeddings.embedder(picture, each))
-            task.advance(len(vectors), len(vectors) / len(moments))
+            samples.append(samples_of(self._embeddings.embedder, picture, each))
+            task.advance(len(samples), len(samples) / len(moments))
         tracks = np.zeros(0, EXTENT)
         if result.kind == "video":
             tracks, stored = merged(sightings(faces, faces["time_s"]), "track_id"), file.records("tracks")
             tracks["end_time_s"] = stored["end_time_s"][np.argsort(stored["track_id"])]
-        task.piece.write(result, "embedded", tracks, chosen, np.concatenate(vectors))
+        task.piece.write(result, "embedded", tracks, chosen, np.concatenate(samples))
         result.count = len(moments)
         return result
 
     def merge(self, shards: list[Result], pieces: PieceReader, part: "PartWriter", tick: Callable[[], None]) -> int:
         (result,), count = shards, 0
-        for tracks, faces, vectors in pieces.blocks(result, "embedded", EXTENT, FACE, self._embeddings.vector_type):
-            self._embeddings.add(part, result.item.source, tracks if len(tracks) else None, [faces], vectors)
+        for tracks, faces, samples in pieces.blocks(result, "embedded", EXTENT, FACE, self._embeddings.sample_type):
+            self._embeddings.add(part, result.item.source, tracks if len(tracks) else None, [faces], samples)
             count += len(faces)
         tick()
         return count

@@ -121,8 +121,8 @@ def current_embeddings(snapshot: Snapshot, columns: list[str] | None = None) -> 
     return rows if pc.all(current).as_py() else rows.filter(current)
 
 
-def vectors_of(rows: pa.Table) -> np.ndarray:
-    chunks = [chunk.flatten().to_numpy().reshape(len(chunk), -1) for chunk in rows["vector"].chunks if len(chunk)]
+def vectors_of(rows: pa.Table, column: str = "vector") -> np.ndarray:
+    chunks = [chunk.flatten().to_numpy().reshape(len(chunk), -1) for chunk in rows[column].chunks if len(chunk)]
     return np.concatenate(chunks) if chunks else np.zeros((0, 1), np.float16)
 
 
@@ -161,6 +161,7 @@ def regroup(ledger: Ledger, threshold: float, afresh: bool) -> int:
     titles = np.unique(["", *(names.get(number, "") for number in starts.tolist())], return_inverse=True)[1][1:]
     given = Appearances(
         vectors_of(rows),
+        vectors_of(rows, "outfit"),
         rows["certainty"].to_numpy(),
         spans,
         starts,

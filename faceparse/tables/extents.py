@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faceparse.vision.faces import BOX, Faces, quality
+from faceparse.vision.faces import BOX, OUTFIT_SIZE, Faces, quality
 from faceparse.vision.frames import Chunk
 from faceparse.vision.records import Field, Records, concatenate, record_type
 
@@ -39,8 +39,8 @@ _LEAST_MOUTH_STEPS = 3
 
 
 def embedding_fields(size: int, model: str) -> tuple[Field, ...]:
-    vector = Field("vector", "f2", (size,)), Field("certainty", "f4"), Field("model", "i1", names=(model,))
-    return *APPEARANCE_FIELDS, *vector
+    vectors = Field("vector", "f2", (size,)), Field("outfit", "f2", (OUTFIT_SIZE,))
+    return *APPEARANCE_FIELDS, *vectors, Field("certainty", "f4"), Field("model", "i1", names=(model,))
 
 
 def _instants(rows: Records, end_s: np.ndarray) -> Records:

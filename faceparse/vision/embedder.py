@@ -14,6 +14,10 @@ from faceparse.vision.settings import PeopleSettings
 LEAST_CERTAINTY = 0.42  # a shorter vector tells too little to say who it is
 
 
+def unit(vectors: Floats) -> Floats:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
+
+
 class _Network:
     def __init__(self, model: bytes, settings: PeopleSettings) -> None:
         self._session, self._settings = session(model), settings
@@ -57,7 +61,6 @@ class Embedder:
         for n, face in enumerate(faces):
             vector = self._shipped(rgb := aligned(picture, face))
             if self._own:
-                own = np.nan_to_num(self._own(rgb))
-                vector = own * (np.linalg.norm(vector) / (np.linalg.norm(own) + 1e-9))
+                vector = unit(np.nan_to_num(self._own(rgb))) * np.linalg.norm(vector)
             vectors[n] = vector
         return vectors

@@ -1,5 +1,7 @@
 """A face as one numpy record, which kernels fill. The `faces` table and the library's `Face` follow from its fields."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +23,8 @@ COMPONENTS = {
 }
 STAGES = ("detect", "track")
 BOX = ("x", "y", "width", "height")
+OUTFIT_GRID = 8, 6, 3  # rows, columns and colours over the head and shoulders
+OUTFIT_SIZE = math.prod(OUTFIT_GRID)
 ANGLES = ("yaw_deg", "pitch_deg", "roll_deg")
 
 

@@ -1,28 +1,30 @@
-"""Group appearances into people by joining nearest neighbours, with those seen together kept apart.
+"""Group appearances into people: first the tracks of each video, and then everyone.
 
-Two groups' similarity is the geometric mean of their members' mean cosine and their centres' cosine. The first alone
-splits a person who is seen in many ways, and the second alone lets a large group swallow strangers.
+Faces that are on screen together are different people, so what they have in common is not identity. It is the
+light, the camera, make-up or blur. Within a video that is taken out, and between files it raises the bar.
 """
 
-import heapq
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import faiss
 import numpy as np
+from scipy import ndimage
+from scipy.sparse import csr_array
 
-from faceparse.vision.embedder import LEAST_CERTAINTY
+from faceparse.vision.embedder import LEAST_CERTAINTY, unit
 from faceparse.vision.faces import Floats
-from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.linkage import Groups, joined
 
-_SURE = 0.72  # a face of less certainty counts as much less like any other, since poor faces look alike
-_NEIGHBOURS = 12
-_MOST_EXACT_PAIRS = 4e9
-_MOST_ROUNDS = 6
+# Poor faces look alike. Two of the least certainty have this much taken from their cosine, and sure ones nothing.
+_SURE, _POOR_LIKENESS = 0.72, 0.2
+# Different people in one picture usually have the first cosine. Above the second, it is one person and their image.
+_USUAL_LIKENESS, _MOST_LIKENESS = 0.1, 0.5
+_SHARED_AXES, _OUTFIT_WEIGHT, _LEAST_LEAD = 4, 0.6, 0.1
 _CHUNK = 32_768
 
 
 class Appearances(NamedTuple):
     vectors: np.ndarray  # (n, size), of unit length
+    outfits: np.ndarray  # the same; zeros in a still
     certainty: Floats
     spans: np.ndarray  # (n, 3): a number for the file, the first frame and the last
     starts: np.ndarray  # those with the same number here are one person already; -1 is nobody yet
@@ -43,138 +45,66 @@ def together(spans: np.ndarray) -> np.ndarray:
 
 def group(given: Appearances, threshold: float) -> np.ndarray:
     """A number for each appearance's group, or -1."""
-    count = len(given.vectors)
+    count, files, pairs = len(given.vectors), given.spans[:, 0], together(given.spans)
     used = (given.certainty >= LEAST_CERTAINTY) | (given.starts >= 0)
+    poor = _POOR_LIKENESS**0.5 * np.clip((_SURE - given.certainty) / (_SURE - LEAST_CERTAINTY), 0, 1, dtype=np.float32)
     keys = np.where(given.starts >= 0, given.starts + count, np.arange(count))
+    free = used & given.fresh & (given.starts < 0) & given.outfits.any(1)
+    free[given.apart] = False
+    tracks = np.flatnonzero(free)[np.argsort(files[free], kind="stable")]
+    for video in np.split(tracks, np.flatnonzero(np.diff(files[tracks])) + 1):
+        if len(video) > 1:
+            keys[video] = video[_within_video(given, video, poor[video], threshold)]
+
     numbers, members = np.unique(keys[used], return_inverse=True)
     node = np.full(count, -1)
     node[used] = members
-    sums, sizes = np.zeros((len(numbers), given.vectors.shape[1]), np.float32), np.bincount(members).astype(np.float32)
-    for first in range(0, count, _CHUNK):
-        own = slice(first, first + _CHUNK)
-        trust = np.minimum(given.certainty[own, None] / _SURE, 1, dtype=np.float32) ** 3
-        _add_up(given.vectors[own] * trust, node[own], sums)
-    titles, changed = np.zeros(len(numbers), np.int64), np.zeros(len(numbers), bool)
-    np.maximum.at(titles, members, given.titles[used])
-    changed[members[given.fresh[used]]] = True
-
-    pairs = node[np.r_[together(given.spans), given.apart]]
-    pairs = pairs[(pairs >= 0).all(1)]
-    pairs = np.r_[pairs, pairs[:, ::-1]]
-    rivals, rivals_from = (
-        pairs[np.argsort(pairs[:, 0], kind="stable"), 1],
-        np.r_[0, np.bincount(pairs[:, 0], minlength=len(numbers)).cumsum()],
+    likeness = _likeness(given.vectors, files, pairs[used[pairs].all(1)])
+    doubts = np.maximum(
+        poor, np.sqrt((likeness.clip(_USUAL_LIKENESS, _MOST_LIKENESS) - _USUAL_LIKENESS) * (1 - threshold))
     )
-    parents, ring = np.arange(len(numbers)), np.arange(len(numbers))
-    for _ in range(_MOST_ROUNDS):
-        if not changed.any():
-            break
-        roots = np.flatnonzero(parents == np.arange(len(numbers)))
-        centres = sums[roots]
-        centres /= np.sqrt(np.sqrt(np.einsum("nk,nk->n", centres, centres)) * sizes[roots] + 1e-9)[:, None]
-        edges, similarities = _neighbours(centres, changed[roots], threshold)
-        changed = _link(roots[edges], similarities, threshold, sums, sizes, titles, parents, ring, rivals, rivals_from)
-    return np.append(parents, -1)[node]
+    adding = csr_array((np.ones(len(members), np.float32), (members, np.flatnonzero(used))), (len(numbers), count))
+    titles = np.zeros(len(numbers), np.int64)
+    np.maximum.at(titles, members, given.titles[used])
+    groups = Groups(
+        adding @ given.vectors.astype(np.float32),
+        adding @ doubts.astype(np.float32),
+        np.zeros((len(numbers), 0), np.float32),
+        adding.sum(1),
+        titles,
+    )
+    apart = node[np.r_[pairs, given.apart]]
+    return np.append(joined(groups, adding @ given.fresh > 0, apart[(apart >= 0).all(1)], threshold, 0), -1)[node]
 
 
-def _neighbours(centres: Floats, asking: np.ndarray, least: float) -> tuple[np.ndarray, Floats]:
-    """Pairs of places, and their similarity, which is the product of their centres."""
-    size, askers = centres.shape[1], np.flatnonzero(asking)
-    if len(askers) * len(centres) <= _MOST_EXACT_PAIRS:
-        index: Any = faiss.IndexFlatIP(size)
-    else:
-        lists = int(2 * len(centres) ** 0.5)
-        kind = faiss.ScalarQuantizer.QT_8bit
-        index = faiss.IndexIVFScalarQuantizer(
-            faiss.IndexFlatIP(size), size, lists, kind, faiss.METRIC_INNER_PRODUCT, False
-        )
-        index.cp.niter, index.cp.spherical, index.nprobe = 6, True, 24
-        index.train(np.ascontiguousarray(centres[:: max(len(centres) // (48 * lists), 1)]))
-    index.add(centres)
-    edges, similarities = [], []
-    for first in range(0, len(askers), _CHUNK):
-        own = askers[first : first + _CHUNK]
-        similarity, others = index.search(
-            centres[own], min(_NEIGHBOURS + 1 + 48 * (len(centres) < 20_000), len(centres))
-        )
-        close = (similarity >= least) & (others != own[:, None])
-        edges.append(np.column_stack([own.repeat(close.sum(1)), others[close]]))
-        similarities.append(similarity[close])
-    return np.concatenate(edges), np.concatenate(similarities)
+def _within_video(given: Appearances, places: np.ndarray, doubts: Floats, threshold: float) -> np.ndarray:
+    """The faces alone must allow a join. What sets them and their outfits apart chooses among those that they allow."""
+    vectors, pairs = given.vectors[places].astype(np.float32), together(given.spans[places])
+    outfits = _OUTFIT_WEIGHT * _distinct(given.outfits[places].astype(np.float32), pairs)
+    leads, ones = unit(np.c_[_distinct(vectors, pairs), outfits]), np.ones(len(places), np.float32)
+    groups = Groups(vectors, doubts, leads, ones, np.zeros(len(places), np.int64))
+    return joined(groups, ones > 0, pairs, threshold, _LEAST_LEAD)
 
 
-@kernel()
-def _add_up(vectors: Floats, nodes: np.ndarray, sums: Floats) -> None:
-    for n in range(len(nodes)):
-        for k in range(vectors.shape[1] if nodes[n] >= 0 else 0):
-            sums[nodes[n], k] += vectors[n, k]
+def _distinct(vectors: Floats, pairs: np.ndarray) -> Floats:
+    """Without the axes along which the pairs agree most. A crowded shot counts by its faces, not by its pairs."""
+    if not len(pairs):
+        return vectors
+    weights = np.bincount(pairs.ravel())[pairs].prod(1).astype(np.float32) ** -0.5
+    basis, reduced = np.linalg.qr(vectors.T)  # few tracks span few axes
+    shared = reduced @ (csr_array((weights, pairs.T), (len(vectors), len(vectors))) @ reduced.T)
+    strengths, axes = np.linalg.eigh(shared + shared.T)
+    axes = basis @ axes[:, strengths > 1e-3][:, -_SHARED_AXES:]
+    return unit(vectors - vectors @ axes @ axes.T)
 
 
-@kernel()
-def _root(parents: np.ndarray, node: int) -> int:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
-
-
-@kernel()
-def _are_rivals(
-    a: int, b: int, parents: np.ndarray, ring: np.ndarray, rivals: np.ndarray, rivals_from: np.ndarray
-) -> bool:
-    node = b
-    while True:
-        for at in range(rivals_from[node], rivals_from[node + 1]):
-            if _root(parents, rivals[at]) == a:
-                return True
-        node = ring[node]
-        if node == b:
-            return False
-
-
-@kernel(fastmath=True)
-def _link(
-    edges: np.ndarray,
-    similarities: Floats,
-    threshold: float,
-    sums: Floats,
-    sizes: Floats,
-    titles: np.ndarray,
-    parents: np.ndarray,
-    ring: np.ndarray,
-    rivals: np.ndarray,
-    rivals_from: np.ndarray,
-) -> np.ndarray:
-    """Join the most similar two groups again and again, and say which groups grew.
-
-    `ring` leads round each group's nodes. An edge's similarity goes stale as its groups grow, so it is worked out
-    afresh when its turn comes, and goes back into the queue if it has fallen.
-    """
-    queue = [(-np.float64(similarities[n]), np.int64(n)) for n in range(len(edges))]
-    heapq.heapify(queue)
-    grown, refused = np.zeros(len(parents), np.bool_), {-1}
-    while queue:
-        claimed, n = heapq.heappop(queue)
-        a, b = _root(parents, edges[n, 0]), _root(parents, edges[n, 1])
-        a, b = (a, b) if (sizes[a], b) > (sizes[b], a) else (b, a)
-        if a == b or a * len(parents) + b in refused or (titles[a] and titles[b] and titles[a] != titles[b]):
-            continue
-        both = of_a = of_b = np.float32(0)
-        for k in range(sums.shape[1]):
-            both, of_a, of_b = both + sums[a, k] * sums[b, k], of_a + sums[a, k] ** 2, of_b + sums[b, k] ** 2
-        similarity = both / np.sqrt(np.sqrt(of_a) * sizes[a] * np.sqrt(of_b) * sizes[b] + 1e-9)
-        if similarity < threshold:
-            continue
-        if similarity < -claimed - 0.01:
-            heapq.heappush(queue, (-np.float64(similarity), n))
-            continue
-        if _are_rivals(a, b, parents, ring, rivals, rivals_from):
-            refused.add(a * len(parents) + b)
-            continue
-        for k in range(sums.shape[1]):
-            sums[a, k] += sums[b, k]
-        parents[b], sizes[a], titles[a], grown[a] = a, sizes[a] + sizes[b], max(titles[a], titles[b]), True
-        ring[a], ring[b] = ring[b], ring[a]
-    for node in range(len(parents)):
-        parents[node] = _root(parents, node)
-    return grown
+def _likeness(vectors: np.ndarray, files: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """For each appearance, the median cosine of the pairs in its file."""
+    cosines = np.zeros(len(pairs))
+    for first in range(0, len(pairs), _CHUNK):
+        a, b = vectors[pairs[first : first + _CHUNK].T].astype(np.float32)
+        cosines[first : first + _CHUNK] = np.einsum("nk,nk->n", a, b)
+    medians, numbers = np.zeros(files.max(initial=0) + 1), np.unique(files[pairs[:, 0]])
+    if len(numbers):
+        medians[numbers] = ndimage.median(cosines, files[pairs[:, 0]], numbers)
+    return medians[files]

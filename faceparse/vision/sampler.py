@@ -3,14 +3,15 @@
 import numpy as np
 
 from faceparse.picture import Picture
-from faceparse.vision.embedder import Embedder
-from faceparse.vision.faces import FACE, Faces, Floats, quality
+from faceparse.vision.embedder import Embedder, unit
+from faceparse.vision.faces import FACE, OUTFIT_SIZE, Faces, Floats, quality
 from faceparse.vision.frames import Parsed
-from faceparse.vision.records import concatenate
+from faceparse.vision.outfit import outfits
+from faceparse.vision.records import Records, concatenate
 
 _BETTER = 1.15  # a face this much better than any before is taken at once
-_SPACING_S = 0.15  # times the faces taken so far: about 8 in a track's first 2 s, and 21 in its first 30
-_YOUNG, _LEAST_APART_S = 7, 0.2
+_SPACING_S = 0.1  # times the faces taken so far: about 14 in a track's first 2 s, and 27 in its first 30
+_YOUNG, _LEAST_APART_S = 14, 0.11
 
 
 class Chooser:
@@ -38,32 +39,42 @@ class Chooser:
         return sorted(chosen)
 
 
+def sample_type(embedder: Embedder) -> np.dtype:
+    return np.dtype([("vector", "f4", (embedder.size,)), ("outfit", "f4", (OUTFIT_SIZE,))])
+
+
+def samples_of(embedder: Embedder, picture: Picture, faces: Faces) -> Records:
+    """A face in a still has no outfit, since outfits are compared only within a video."""
+    samples, tracked = np.zeros(len(faces), sample_type(embedder)), faces["track"] >= 0
+    samples["vector"], samples["outfit"][tracked] = embedder(picture, faces), outfits(picture, faces[tracked])
+    return samples
+
+
 class Sampler:
-    """Embeds in the detect stage's own pass, and marks each face with its place among `vectors`."""
+    """Embeds in the detect stage's own pass, and marks each face with its place among `samples`."""
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder, self._chooser = embedder, Chooser()
-        self._vectors: list[Floats] = []
+        self._samples: list[Records] = []
 
     def see(self, frames: list[Parsed], pictures: list[Picture]) -> None:
         places = [(at, n) for at, parsed in enumerate(frames) for n in range(len(parsed.faces))]
         faces = concatenate((parsed.faces for parsed in frames), FACE)
         faces["time_s"] = [frames[at].time_s for at, _ in places]
         for at, n in (places[chosen] for chosen in self._chooser.choose(faces)):
-            frames[at].faces["sample"][n] = len(self._vectors)
-            self._vectors.extend(self._embedder(pictures[at], frames[at].faces[n : n + 1]))
+            frames[at].faces["sample"][n] = len(self._samples)
+            self._samples.append(samples_of(self._embedder, pictures[at], frames[at].faces[n : n + 1]))
 
-    def vectors(self) -> Floats:
-        return np.array(self._vectors, np.float32).reshape(-1, self._embedder.size)
+    def samples(self) -> Records:
+        return concatenate(self._samples, sample_type(self._embedder))
 
 
-def pooled(vectors: Floats, owners: np.ndarray, count: int) -> tuple[Floats, Floats]:
-    """For each of `count` owners: a unit vector in which its surest faces weigh most, and how sure the surest is."""
-    lengths, sums, certainty = (
-        np.linalg.norm(vectors, axis=1),
-        np.zeros((count, vectors.shape[1]), np.float32),
-        np.zeros(count, np.float32),
-    )
-    np.add.at(sums, owners, vectors * lengths[:, None])
+def pooled(samples: Records, owners: np.ndarray, count: int) -> tuple[Floats, Floats, Floats]:
+    """For each of `count` owners: a unit vector and an outfit, in which its surest faces weigh most, and how sure the
+    surest is."""
+    lengths = np.linalg.norm(samples["vector"], axis=1)
+    sums, certainty = np.zeros(count, samples.dtype), np.zeros(count, np.float32)
+    np.add.at(sums["vector"], owners, samples["vector"] * lengths[:, None])
+    np.add.at(sums["outfit"], owners, samples["outfit"] * lengths[:, None] ** 2)
     np.maximum.at(certainty, owners, lengths)
-    return sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-9), certainty.clip(0, 1)
+    return unit(sums["vector"]), unit(sums["outfit"]), certainty.clip(0, 1)

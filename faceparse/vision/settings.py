@@ -45,7 +45,12 @@ class PeopleSettings(Section):
     channels: Literal["rgb", "bgr"] = Field("rgb", description="The order of colours that it takes.")
     mean: float = Field(0, description="Taken from each pixel value, of 0 to 255, first.")
     deviation: float = Field(1, gt=0, description="What the result is divided by.")
-    threshold: float = Field(0.42, gt=0, lt=1, description="Least similarity at which two groups are one person.")
+    threshold: float | None = Field(None, gt=0, lt=1, description="Least similarity at which two are one person.")
+
+    @property
+    def least_similarity(self) -> float:
+        """The shipped network is small, and gives strangers higher cosines than the usual embedders do."""
+        return self.threshold or (0.35 if self.model else 0.42)
 
 
 class ParseSettings(Section):

@@ -62,7 +62,7 @@ def recognised(folder: Path, output: Path) -> Figures:
         faces = parser.still(before).faces
         old, new = embedder(before, faces), embedder(after, faces)
         lengths = np.linalg.norm([old, new], axis=2)
-        close += ((old * new).sum(1) / lengths.prod(0) >= settings.people.threshold).tolist()
+        close += ((old * new).sum(1) / lengths.prod(0) >= settings.people.least_similarity).tolist()
         telling += (lengths.min(0) >= LEAST_CERTAINTY).tolist()
     matched = np.logical_and(close, telling)  # as in `search`
     return {"faces": len(close), "matched, %": 100 * float(matched.mean()), "close, %": 100 * float(np.mean(close))}

@@ -41,7 +41,7 @@ class Portraits:
 
     def __init__(self) -> None:
         settings = ParseSettings()
-        self.threshold, self._parser = settings.people.threshold, Parser(settings)
+        self.threshold, self._parser = settings.people.least_similarity, Parser(settings)
         self._embedder = Embedder(Models.read(settings))
 
     def __call__(self, rgb: np.ndarray) -> np.ndarray:

@@ -128,6 +128,8 @@ def test_forgetting_leaves_no_vector_and_no_name_in_any_file(index):
 
     assert kept(vectors["opper.jpg"]) and kept(b"Grace Hopper")
     faceparse.forget_person(index, "grace hopper")
+    tracks = [row for row in plain_read(index, "embeddings").to_pylist() if row["track_id"] is not None]
+    assert {(any(row["vector"]), any(row["outfit"])) for row in tracks} == {(True, True), (False, False)}
     faceparse.people(index, regroup=True)
     assert not kept(vectors["opper.jpg"]) and not kept(b"Grace Hopper") and kept(vectors["onaut.jpg"])
     assert names(index) == {None: 2} and not faceparse.search(index, GRACE)

@@ -87,13 +87,13 @@ def test_a_worker_has_one_busy_thread(tmp_path):
 
 def test_the_library_call_can_be_repeated_and_uses_a_ray_that_is_there(hooked, tmp_path):
     code = """
-import os, ray, faceparse
-import tempfile
+import os, sys, tempfile, faceparse
 from faceparse.run import local
 before = dict(os.environ)
-assert faceparse.index("a.png", "first").files == {"ok": 1} and not ray.is_initialized()
+assert faceparse.index("a.png", "first").files == {"ok": 1} and "ray" not in sys.modules
 assert not {"RAY_AUTH_TOKEN", "OMP_NUM_THREADS"} & (os.environ.keys() - before.keys())
 with tempfile.TemporaryDirectory(dir="/tmp") as folder, local.started(1, 1, folder):
+    import ray
     assert faceparse.index("a.png", "second").files == {"ok": 1} and ray.is_initialized()
 """
     photo(tmp_path / "a.png")

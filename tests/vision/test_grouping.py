@@ -5,7 +5,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from faceparse.vision import grouping
+from faceparse.vision import linkage
+from faceparse.vision.embedder import unit
 from faceparse.vision.grouping import Appearances, group, together
 
 
@@ -15,7 +16,15 @@ def crowd(seed, count=300, people=30, noise=1.0, **changes):
     vectors = random.normal(size=(people, 128))[who] + noise * random.normal(size=(count, 128))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     spans, nobody = np.c_[np.arange(count), np.zeros((count, 2), int)], np.full(count, -1)
-    given = vectors.astype(np.float16), np.ones(count, np.float32), spans, nobody, nobody < 0, nobody + 1
+    given = (
+        vectors.astype(np.float16),
+        np.zeros((count, 16), np.float16),
+        np.ones(count, np.float32),
+        spans,
+        nobody,
+        nobody < 0,
+        nobody + 1,
+    )
     return who, Appearances(*given, np.zeros((0, 2), int))._replace(**changes)
 
 
@@ -54,7 +63,7 @@ def test_those_on_screen_together_are_never_one_person(seed):
         if spans[a, 0] == spans[b, 0] and spans[a, 1] <= spans[b, 2] and spans[b, 1] <= spans[a, 2]
     }
     assert {tuple(sorted(pair)) for pair in together(spans).tolist()} == pairs
-    groups = group(crowd(seed, people=3, spans=spans)[1], 0.35)
+    groups = group(crowd(seed + 5, people=3, spans=spans)[1], 0.35)
     assert all(groups[a] != groups[b] for a, b in pairs) and len(set(groups)) < 40
 
 
@@ -70,6 +79,52 @@ def test_new_appearances_join_the_people_who_are_there():
 
 
 def test_the_approximate_search_finds_the_same_people(monkeypatch):
-    monkeypatch.setattr(grouping, "_MOST_EXACT_PAIRS", 0)
+    monkeypatch.setattr(linkage, "_MOST_EXACT_PAIRS", 0)
     who, given = crowd(0, 4000, 400, 0.8)
     assert (same(group(given, 0.35)) == same(who)).mean() > 0.99999
+
+
+def troupe(seed, videos=1, shots=30):
+    """In each video six people of its own look alike, three to a shot, and each shot is in one of three lights."""
+    random = np.random.default_rng(seed)
+    who = np.concatenate([random.permutation(6)[:3] + 6 * (shot // shots) for shot in range(videos * shots)])
+    shot = np.arange(len(who)) // 3
+    lights, faces = random.normal(size=(3, 128))[shot % 3], random.normal(size=(6 * videos, 128))[who]
+    vectors = unit(1.3 * random.normal(size=128) + 1.1 * lights + faces + 0.8 * random.normal(size=faces.shape))
+    outfits = unit(random.normal(size=(6 * videos, 16))[who] + random.normal(size=(len(who), 16)))
+    spans = np.c_[shot // shots, shot, shot]
+    return who, crowd(seed, len(who), vectors=vectors, outfits=outfits, spans=spans)[1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_people_who_look_alike_are_told_apart_by_what_they_do_not_share(seed):
+    who, given = troupe(seed, videos=2)
+    ours = same(group(given, 0.4))
+    assert (ours & same(who)).sum() / (ours | same(who)).sum() > 0.9
+
+
+def test_an_outfit_never_joins_faces_that_differ():
+    who, given = crowd(0, outfits=np.full((300, 16), 0.25), spans=np.arange(300)[:, None] * (0, 1, 1))
+    assert (same(group(given, 0.35)) == same(who)).all()
+
+
+def test_one_person_in_two_outfits_is_one_person():
+    outfits = np.full((300, 16), 0.25) * (-1) ** np.arange(300)[:, None]
+    who, given = crowd(0, outfits=outfits, spans=np.arange(300)[:, None] * (0, 1, 1))
+    assert (same(group(given, 0.35)) == same(who)).all()
+
+
+def test_poor_faces_join_a_sure_one_but_not_each_other():
+    vectors = unit(np.eye(3, 128) + np.ones(128) / 128**0.5 * 0.9)  # a cosine of about 0.5
+
+    def groups(*certainty):
+        return len(set(group(crowd(0, 3, vectors=vectors, certainty=np.float32(certainty))[1], 0.4)))
+
+    assert (groups(0.45, 0.45, 0.45), groups(0.9, 0.9, 0.45)) == (3, 1)
+
+
+def test_a_speaker_who_is_always_beside_their_image_on_a_screen_is_two_people_and_no_more():
+    shots = np.arange(60) // 2
+    outfits = unit(np.random.default_rng(1).normal(size=(60, 16)))
+    _, given = crowd(0, 60, 1, 0.55, spans=np.c_[0 * shots, shots, shots], outfits=outfits)
+    assert len(set(group(given, 0.42))) == 2
