@@ -18,7 +18,7 @@ from faceparse.vision.linkage import Groups, joined
 _SURE, _POOR_LIKENESS = 0.72, 0.2
 # Different people in one picture usually have the first cosine. Above the second, it is one person and their image.
 _USUAL_LIKENESS, _MOST_LIKENESS = 0.1, 0.5
-_SHARED_AXES, _OUTFIT_WEIGHT, _LEAST_LEAD = 4, 0.6, 0.1
+_SHARED_AXES, _OUTFIT_WEIGHT, _LEAST_LEAD = 5, 0.9, 0.1
 _CHUNK = 32_768
 
 

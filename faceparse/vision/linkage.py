@@ -136,7 +136,7 @@ def _link(
         if similarity < threshold:
             continue
         if leads.shape[1]:
-            similarity = _similarity(leads, sizes, a, b, np.float32(0))
+            similarity = _similarity(leads, sizes, a, b, 0.0)
             if similarity < least_lead:
                 continue
         if similarity < -claimed - 0.01:
