@@ -63,13 +63,14 @@ class PartWriter:
 
     @contextmanager
     def _writer(self, table: str) -> Iterator[pq.ParquetWriter]:
-        """Measured floats neither repeat nor compress, so only text gets a dictionary and nothing is compressed."""
+        """Measured floats neither repeat nor compress, so only text gets a dictionary. Only `outfit`, which is zeros
+        in a still, is compressed."""
         schema = SCHEMAS[table]
         with self._layout.store.writing(self._layout.staged(table, self.staged.part_id)) as file:
             with pq.ParquetWriter(
                 file,
                 schema,
-                compression="none",
+                compression={"outfit.list.element": "snappy"},
                 use_dictionary=[field.name for field in schema if field.type == pa.string()],
                 write_statistics=[field.name for field in schema if not pa.types.is_nested(field.type)],
                 write_batch_size=GROUP_ROWS,

@@ -12,21 +12,21 @@ from faceparse.media.source import Source
 from faceparse.media.stills.pillow import picture_of
 from faceparse.picture import Picture
 
-_LIBJPEG_SHRINK = 4
-_END_OF_IMAGE = b"\xff\xd9"
+_START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
 
 
 def read_jpeg(source: Source, image: Image.Image, shrink: int) -> tuple[Picture, str | None]:
     """The picture as stored, and its damage.
 
-    FFmpeg hands over the planes as they are, which beats libjpeg until that can leave most of them out.
+    FFmpeg hands over the planes as they are, which beats libjpeg unless that can decode at half the size or less.
     """
-    if image.mode != "CMYK" and (shrink < _LIBJPEG_SHRINK or image.info.get("progressive")):
+    if image.mode != "CMYK" and (shrink < 2 or image.info.get("progressive")):
         decoder = av.CodecContext.create("mjpeg", "r")
         decoder.thread_count, decoder.options = 1, {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
         data = source.read_at(0, source.size)
+        ends = (end := data.rfind(_END_OF_IMAGE)) >= 0 and data.find(_START_OF_SCAN, end) < 0
         with suppress(av.FFmpegError):  # libjpeg reads more variants, and says what is wrong with the rest
-            for frame in decoder.decode(av.Packet(data)) if data.rfind(_END_OF_IMAGE) > data.rfind(b"\xff\xda") else ():
+            for frame in decoder.decode(av.Packet(data)) if ends else ():
                 if planar_bits(frame) == 8 and len(frame.planes) < 4 and (frame.width, frame.height) == image.size:
                     return Picture(*map(tuple, planes_of(frame)), *image.size, is_full_range(frame)), None  # type: ignore
     try:
