@@ -96,11 +96,18 @@ class EmbedderTask:
         self._targets = np.concatenate([(chunk - mean) @ axes for chunk in chunks])
         self._targets /= np.linalg.norm(self._targets, axis=1, keepdims=True)
 
+    def spread(self, count: int) -> np.ndarray:
+        """The numbers of so many real faces, of every pose."""
+        return np.linspace(0, self._faces.real - 1, count).astype(int)
+
+    def clean(self, number: int) -> np.ndarray:
+        return _rgb(self._faces[number])[:, :: sign()]
+
     @torch.no_grad()
     def align(self, net: EmbedderNet) -> None:
         """Turn the targets to the axes that a trained network has learned, which other faces gave."""
-        numbers = np.linspace(0, self._faces.real - 1, _ALIGNING_FACES).astype(int)
-        batches = ([(_rgb(self._faces[n]),) for n in some] for some in np.array_split(numbers, 32))
+        numbers = self.spread(_ALIGNING_FACES)
+        batches = ([(self.clean(n),) for n in some] for some in np.array_split(numbers, 32))
         vectors = torch.cat([net(tensors(batch)[0].cpu()) for batch in batches]).numpy()  # type: ignore[arg-type]
         self._targets = self._targets @ orthogonal_procrustes(self._targets[numbers], vectors)[0]
 

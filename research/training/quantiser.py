@@ -10,6 +10,8 @@ import torch
 from onnxruntime import quantization
 from torch import Tensor, nn
 
+from faceparse.vision.learned.network import session
+from research.training.centring import Centring
 from research.training.networks import EmbedderNet, FaceNet, ProposerNet, ShotsNet
 
 
@@ -57,8 +59,15 @@ def export(net: FaceNet | ProposerNet, examples: list[Tensor], target: Path) -> 
     onnx.save(_doubling_by_copies(_taking_bytes(model)), target)
 
 
-def export_embedder(net: EmbedderNet, examples: list[Tensor], target: Path) -> None:
-    onnx.save(_quantised(net, "rgb", {0: "n"}, examples), target)
+def export_embedder(net: EmbedderNet, examples: list[Tensor], strangers: Iterable[np.ndarray], target: Path) -> None:
+    """`strangers` are aligned faces, to which the last step is fitted. That step stays in floats."""
+    body = _quantised(net, "rgb", {0: "n"}, examples)
+    network = session(body.SerializeToString())
+    vectors = np.array([network.run(None, {"rgb": np.float32([rgb.transpose(2, 0, 1)])})[0][0] for rgb in strangers])
+    example, axes = torch.from_numpy(vectors[:1]), {"raw": {0: "n"}}
+    torch.onnx.export(Centring(vectors), (example,), target, input_names=["raw"], dynamic_axes=axes, dynamo=False)
+    link = body.graph.output[0].name, "last/raw"
+    onnx.save(onnx.compose.merge_models(body, onnx.compose.add_prefix(onnx.load(target), "last/"), [link]), target)
 
 
 def export_shots(net: ShotsNet, target: Path) -> None:

@@ -10,6 +10,7 @@ from faceparse.vision.learned.shapes import CELLS, GROWTH
 from faceparse.vision.mixture import Mixture
 from faceparse.vision.trees import SIZES, TREES, YAWS, Parts, blank_parts, points_to_parts, tree_of
 from research.training import quantiser
+from research.training.embedder_task import EmbedderTask
 from research.training.networks import EmbedderNet, ShotsNet
 from research.training.parts_task import PartsTask
 from research.training.runs import NETWORKS, examples, task_of, trained
@@ -18,6 +19,7 @@ from research.training.thresholds import calibrate
 
 _ROUNDING_VARIANCE = 0.3  # in cells: both ends of a spring sit on the grid
 _REGION_PERCENTILES = 1, 99
+_STRANGERS = 24_000
 
 
 def _shapes(task: PartsTask) -> list[np.ndarray]:
@@ -65,7 +67,8 @@ def write_weights(work: Path, weights: Path, names: list[str] | None = None) -> 
         task = task_of(name, store, work)
         batches = [examples(name, task, 48) for _ in range(12)]  # each large enough to hold a close, clear face
         if isinstance(net, EmbedderNet):
-            quantiser.export_embedder(net, batches, target)
+            assert isinstance(task, EmbedderTask)
+            quantiser.export_embedder(net, batches, map(task.clean, task.spread(_STRANGERS)), target)
             continue
         quantiser.export(net, batches, target)
         for part, layer in net.named_children():

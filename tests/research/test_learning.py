@@ -8,6 +8,7 @@ import pytest
 
 import faceparse
 from faceparse.picture import Picture
+from faceparse.vision.embedder import unit
 from faceparse.vision.learned.crops import crops, evened_blocks
 from faceparse.vision.learned.network import session
 from faceparse.vision.learned.shapes import FULL, LIGHT
@@ -20,6 +21,7 @@ need_module("torch")
 import torch  # noqa: E402
 
 from research.training import runs, shipping  # noqa: E402
+from research.training.centring import Centring  # noqa: E402
 from research.training.proposer_task import planes  # noqa: E402
 from research.training.restoration import restore  # noqa: E402
 from research.training.store import Store, pyramid, similarity  # noqa: E402
@@ -81,3 +83,18 @@ def test_a_network_learns_and_its_folder_of_weights_loads(work, monkeypatch):
     shipping.write_weights(work, own := shutil.copytree(WEIGHTS, work / "own"))
     assert (own / "proposer.onnx").read_bytes() != (WEIGHTS / "proposer.onnx").read_bytes()
     assert len(faceparse.parse_image(portrait(), overrides={"weights": own})) == 1
+
+
+def test_centring_parts_the_strangers_of_a_crowded_kind_and_keeps_each_person():
+    random = np.random.default_rng(0)
+    kinds = random.normal(size=(4, 128)) * [[1], [0.5], [0], [0]]
+
+    def faces(people):
+        return np.float32(kinds[np.arange(len(people)) % 4] + people + 0.6 * random.normal(size=people.shape)) / 16
+
+    centring, people = Centring(faces(random.normal(size=(2000, 128)))), random.normal(size=(200, 128))
+    before = faces(people), faces(people)
+    after = [centring(torch.from_numpy(vectors)).numpy() for vectors in before]
+    assert np.linalg.norm(after[0], axis=1) == pytest.approx(np.linalg.norm(before[0], axis=1), rel=1e-4)
+    crowded, centred = (unit(a)[::4] @ unit(b)[::4].T for a, b in (before, after))
+    assert np.median(crowded) > 0.35 and abs(np.median(centred)) < 0.05 and centred.diagonal().min() > 0.5
