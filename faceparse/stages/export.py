@@ -15,7 +15,7 @@ from faceparse.media.sound import Sound
 from faceparse.media.video.player import SAME_TIME_S, Player
 from faceparse.stages.filters import Filters
 from faceparse.stages.indexed import IndexedFile, IndexedFiles
-from faceparse.stages.outputs import Writer
+from faceparse.stages.outputs import SmallFile, Writer
 from faceparse.stages.pixels import pictures, play, square_about
 from faceparse.stages.stage import Task
 from faceparse.storage.locations import plain_name
@@ -83,6 +83,11 @@ class Crops(_Export):
                 own[:: self._every] if self._every else own[[quality(faces[own]).argmax()]] for own in _by_track(faces)
             ]
             faces = faces[np.sort(np.concatenate(picks))]
+        self.save_all(result, self._crops(task, file, faces))
+        result.kind, result.count, result.facts = file.row["kind"], max(len(faces), 1), {"faces": len(faces)}
+        return result
+
+    def _crops(self, task: Task, file: IndexedFile, faces: Faces) -> Iterator[SmallFile]:
         scale = min(self._size / faces["box"][:, 3].min(initial=np.inf), 1) or 1
         moments = faces[["frame", "time_s"]].tolist()
         for n, picture in enumerate(pictures(task.file, file.row, moments, lambda *_: scale) if moments else ()):
@@ -95,11 +100,9 @@ class Crops(_Export):
                 "sharpness": _number(face["sharpness"]),
             }
             name = f"track{track}-frame{face['frame']}" if track >= 0 else f"frame{face['frame']}-face{face['face']}"
-            with self.output(result, f"{_stem(result.item.source)}-{name}{self._suffix}", details) as output:
-                output.write(encode_still(aligned(picture, face, self._size, self._margin), self._suffix, 95))
+            content = encode_still(aligned(picture, face, self._size, self._margin), self._suffix, 95)
+            yield f"{_stem(task.result.item.source)}-{name}{self._suffix}", details, content
             task.advance(n + 1, (n + 1) / len(faces))
-        result.kind, result.count, result.facts = file.row["kind"], max(len(faces), 1), {"faces": len(faces)}
-        return result
 
 
 @dataclass(eq=False)

@@ -3,7 +3,9 @@
 import hashlib
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -14,6 +16,9 @@ from faceparse.tables.result import Result, file_row
 
 if TYPE_CHECKING:
     from faceparse.tables.staging import PartWriter
+
+SmallFile = tuple[str, dict[str, Any], bytes]  # its path, its details and its content
+_SAVED_AT_ONCE = 8
 
 
 def made_with(recipe_id: str, item: Item) -> str:
@@ -59,6 +64,22 @@ class Writer:
                 size = file.seek(0, io.SEEK_END)
                 stack.close()
         result.outputs.append({"staged": staged, "path": path, "size_bytes": size, "details": json.dumps(details)})
+
+    def save_all(self, result: Result, files: Iterable[SmallFile]) -> None:
+        """Several at a time, since each waits for a disk's sync or a bucket's answer."""
+
+        def save(path: str, details: dict[str, Any], content: bytes) -> Result:
+            with self.output(own := Result(result.item), path, details) as output:
+                output.write(content)
+            return own
+
+        saving: deque[Future[Result]] = deque()
+        with ThreadPoolExecutor(_SAVED_AT_ONCE) as pool:
+            for file in files:
+                saving.append(pool.submit(save, *file))
+                if len(saving) > _SAVED_AT_ONCE:
+                    result.outputs += saving.popleft().result().outputs
+            result.outputs += [output for future in saving for output in future.result().outputs]
 
     def merge(self, shards: list[Result], pieces: PieceReader, part: "PartWriter", tick: Callable[[], None]) -> int:
         (result,) = shards
