@@ -18,7 +18,7 @@ from faceparse.vision.linkage import Groups, joined
 _SURE, _POOR_LIKENESS = 0.72, 0.2
 # Different people in one picture usually have the first cosine. Above the second, it is one person and their image.
 _USUAL_LIKENESS, _MOST_LIKENESS = 0.1, 0.5
-_SHARED_AXES, _OUTFIT_WEIGHT, _LEAST_LEAD = 5, 0.9, 0.1
+_SHARED_AXES, _OUTFIT_WEIGHT, _LEAST_LEAD = 5, 0.75, 0.1
 _CHUNK = 32_768
 
 
@@ -59,10 +59,8 @@ def group(given: Appearances, threshold: float) -> np.ndarray:
     numbers, members = np.unique(keys[used], return_inverse=True)
     node = np.full(count, -1)
     node[used] = members
-    likeness = _likeness(given.vectors, files, pairs[used[pairs].all(1)])
-    doubts = np.maximum(
-        poor, np.sqrt((likeness.clip(_USUAL_LIKENESS, _MOST_LIKENESS) - _USUAL_LIKENESS) * (1 - threshold))
-    )
+    likeness = _likeness(given.vectors, files, pairs[used[pairs].all(1)]).clip(_USUAL_LIKENESS, _MOST_LIKENESS)
+    doubts = np.maximum(poor, np.sqrt((likeness - _USUAL_LIKENESS) * (1 - threshold)))
     adding = csr_array((np.ones(len(members), np.float32), (members, np.flatnonzero(used))), (len(numbers), count))
     titles = np.zeros(len(numbers), np.int64)
     np.maximum.at(titles, members, given.titles[used])
