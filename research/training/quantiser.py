@@ -63,7 +63,8 @@ def export_embedder(net: EmbedderNet, examples: list[Tensor], strangers: Iterabl
     """`strangers` are aligned faces, to which the last step is fitted. That step stays in floats."""
     body = _quantised(net, "rgb", {0: "n"}, examples)
     network = session(body.SerializeToString())
-    vectors = np.array([network.run(None, {"rgb": np.float32([rgb.transpose(2, 0, 1)])})[0][0] for rgb in strangers])
+    blobs = (np.array([rgb.transpose(2, 0, 1)], np.float32) for rgb in strangers)
+    vectors = np.array([network.run(None, {"rgb": blob})[0][0] for blob in blobs])
     example, axes = torch.from_numpy(vectors[:1]), {"raw": {0: "n"}}
     torch.onnx.export(Centring(vectors), (example,), target, input_names=["raw"], dynamic_axes=axes, dynamo=False)
     link = body.graph.output[0].name, "last/raw"
