@@ -11,7 +11,7 @@ from faceparse.vision.learned.weights import EMBEDDER
 from faceparse.vision.models import Models
 from faceparse.vision.settings import PeopleSettings
 
-LEAST_CERTAINTY = 0.42  # a shorter vector tells too little to say who it is
+LEAST_CERTAINTY = 0.48  # a shorter vector tells too little to say who it is
 
 
 def unit(vectors: Floats) -> Floats:
@@ -62,5 +62,7 @@ class Embedder:
             vector = self._shipped(rgb := aligned(picture, face))
             if self._own:
                 vector = unit(np.nan_to_num(self._own(rgb))) * np.linalg.norm(vector)
+            elif face["track"] < 0:  # a still has no other frames to even out the network's errors
+                vector = (vector + self._shipped(rgb[:, ::-1])) / 2
             vectors[n] = vector
         return vectors

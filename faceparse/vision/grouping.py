@@ -15,7 +15,7 @@ from faceparse.vision.faces import Floats
 from faceparse.vision.linkage import Groups, joined
 
 # Poor faces look alike. Two of the least certainty have this much taken from their cosine, and sure ones nothing.
-_SURE, _POOR_LIKENESS = 0.72, 0.2
+_SURE, _POOR_LIKENESS = 0.78, 0.2
 # Different people in one picture usually have the first cosine. Above the second, it is one person and their image.
 _USUAL_LIKENESS, _MOST_LIKENESS = 0.1, 0.5
 _SHARED_AXES, _OUTFIT_WEIGHT, _LEAST_LEAD = 5, 0.75, 0.1

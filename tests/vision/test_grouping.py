@@ -120,7 +120,7 @@ def test_poor_faces_join_a_sure_one_but_not_each_other():
     def groups(*certainty):
         return len(set(group(crowd(0, 3, vectors=vectors, certainty=np.float32(certainty))[1], 0.4)))
 
-    assert (groups(0.45, 0.45, 0.45), groups(0.9, 0.9, 0.45)) == (3, 1)
+    assert (groups(0.5, 0.5, 0.5), groups(0.9, 0.9, 0.5)) == (3, 1)
 
 
 def test_a_speaker_who_is_always_beside_their_image_on_a_screen_is_not_split_into_many():
