@@ -10,10 +10,10 @@ import numpy as np
 from faceparse.vision.faces import Floats
 
 DRIFT = 0.2  # a signature this far from the one last embedded is worth embedding again
-_ANOTHER, _THE_SAME = 0.2, 0.4  # cosines: below the first it is someone else, and from the second it adds to the look
+_ANOTHER, _THE_SAME = 0.16, 0.35  # cosines: below the first it is someone else, and from the second it adds to the look
 _TELLING = 0.4  # the least product of two vectors' lengths at which their cosine means something
 _FEATURELESS = 0.21  # and the product at which it means nothing
-_RESUMING = 0.36
+_RESUMING = 0.31
 _IN_PLACE_S, _IN_PLACE_SIDES = 0.5, 0.8
 
 
