@@ -123,8 +123,8 @@ def test_poor_faces_join_a_sure_one_but_not_each_other():
     assert (groups(0.5, 0.5, 0.5), groups(0.9, 0.9, 0.5)) == (3, 1)
 
 
-def test_a_speaker_who_is_always_beside_their_image_on_a_screen_is_not_split_into_many():
-    shots = np.arange(60) // 2
-    outfits = unit(np.random.default_rng(1).normal(size=(60, 16)))
+def test_a_speaker_who_is_always_beside_their_image_on_a_screen_is_split_in_two_and_no_more():
+    (shots, views), random = np.divmod(np.arange(60), 2), np.random.default_rng(1)
+    outfits = unit(random.normal(size=(2, 144))[views] + random.normal(size=(60, 144)))
     _, given = crowd(0, 60, 1, 0.55, spans=np.c_[0 * shots, shots, shots], outfits=outfits)
-    assert 2 <= len(set(group(given, 0.42))) <= 4
+    assert (same(group(given, 0.42)) == same(views)).all()
