@@ -14,7 +14,7 @@ from faceparse.vision.learned.weights import WEIGHTS
 from research.training import embedder_task, labels, pack, runs, shipping, sources
 from research.training.store import Store
 
-MINUTES = {"proposer": 26.0, "parts": 30.0, "light": 36.0, "embedder": 90.0, "shots": 12.0}
+MINUTES = {"proposer": 26.0, "parts": 30.0, "light": 36.0, "embedder": 160.0, "shots": 12.0}
 
 
 def _arguments() -> argparse.ArgumentParser:
