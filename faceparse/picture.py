@@ -48,7 +48,8 @@ class Picture:
         while plane.shape[1] >= 2 * width and plane.shape[0] >= 2 * height:  # only halving has a fast area filter
             even = plane[: plane.shape[0] & ~1, : plane.shape[1] & ~1]
             plane = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        plane = cv2.resize(plane, (width, height))
+        if plane.shape != (height, width):
+            plane = cv2.resize(plane, (width, height))
         if self.transposed:
             plane = cv2.transpose(plane)
         return np.ascontiguousarray(plane[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1])

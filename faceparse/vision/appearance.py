@@ -1,5 +1,6 @@
 """What plugs into the search: a source of feature maps, and the mixture whose filters read them."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -24,15 +25,30 @@ class View(NamedTuple):
     whole: Floats  # whatever else the source knows of the face as a whole, for `describe`
 
 
+class Views(NamedTuple):
+    """Views of one size, as `View` has them but for a first axis, so that a kernel can search them in one call."""
+
+    features: Floats
+    to_picture: Floats
+    bias: Floats
+    whole: Floats
+    owners: NDArray[np.intp]  # which window each view is of; -1 for one that is not worth searching
+
+    @classmethod
+    def of(cls, view: View, owner: int) -> "Views":
+        return cls._make([*(array[None] for array in view), np.array([owner])])
+
+
 class Appearance(Protocol):
     mixture: "Mixture"
 
-    def views(self, picture: Picture, windows: Floats, floor: float, watch: Stopwatch) -> list[list[View]]:
-        """The scale levels worth searching (restriction III-A) for each of the (n, 4) windows, for a score of
-        `floor` or more."""
+    def views(self, picture: Picture, windows: Floats, floor: float, watch: Stopwatch) -> Iterable[Views]:
+        """The scale levels worth searching (restriction III-A) for the (n, 4) windows, for a score of `floor` or
+        more."""
 
-    def describe(self, view: View, cells: NDArray[np.int32], faces: Faces, index: int) -> None:
-        """Fill in `box`, `window`, `angles`, `landmarks`, `visibility` and `occluded` of `faces[index]`.
+    def describe(self, views: Views, cells: NDArray[np.int32], faces: Faces) -> None:
+        """Fill in `box`, `window`, `angles`, `landmarks`, `visibility` and `occluded` of each view's owner.
 
-        The search has filled in the rest, and `cells` (parts, 2) holds the x and y of each part of the face's tree.
+        The search has filled in the rest, and has set to -1 the owner of each view that gave no better face.
+        `cells` (views, 68, 2) holds the x and y of each part of the face's tree.
         """

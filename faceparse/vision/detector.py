@@ -8,7 +8,7 @@ from faceparse.picture import Picture
 from faceparse.vision.boxes import overlapping, squares
 from faceparse.vision.faces import NO_FACES, STAGES, Faces, Floats
 from faceparse.vision.kernels.cache import kernel
-from faceparse.vision.kernels.suppression import suppress
+from faceparse.vision.kernels.suppression import overlaps, suppress_among
 from faceparse.vision.occlusion import is_face
 from faceparse.vision.stopwatch import Stopwatch
 
@@ -48,10 +48,17 @@ def claims(windows: Floats, known: Faces) -> np.ndarray:
 
 def new_faces(faces: Faces, known: Faces, least_height: float, overlap: float) -> Faces:
     """Those that are accepted, large enough, and neither a known face nor a better one again."""
-    faces = faces.compress(faces["accepted"] & (faces["box"][:, 2:].max(1) >= SIZE_MARGIN * least_height))
-    if len(known):
-        faces = faces.compress(~overlapping(faces["box"], known["box"], overlap).any(1))
-    return suppress(faces, overlap)
+    return faces.take(suppress_among(faces, _are_new(faces, known, SIZE_MARGIN * least_height, overlap), overlap))
+
+
+@kernel()
+def _are_new(faces: Faces, known: Faces, least_height: float, overlap: float) -> np.ndarray:
+    new = np.empty(len(faces), np.bool_)
+    for n in range(len(faces)):
+        new[n] = faces[n].accepted and max(faces[n].box[2], faces[n].box[3]) >= least_height
+        for other in range(len(known)):
+            new[n] &= not overlaps(faces[n].box, known[other].box, overlap)
+    return new
 
 
 @kernel()

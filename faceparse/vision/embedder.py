@@ -6,11 +6,13 @@ from faceparse.errors import FaceparseError
 from faceparse.picture import Picture
 from faceparse.vision.alignment import ALIGNED_PX, aligned
 from faceparse.vision.faces import Faces, Floats
-from faceparse.vision.learned.network import session
+from faceparse.vision.learned.network import Network
 from faceparse.vision.learned.weights import EMBEDDER
 from faceparse.vision.models import Models
+from faceparse.vision.runtime import session
 from faceparse.vision.settings import PeopleSettings
 
+SEEN = np.s_[16:, 16:96]  # the part of an aligned face that the shipped network takes
 LEAST_CERTAINTY = 0.48  # a shorter vector tells too little to say who it is
 
 
@@ -18,7 +20,28 @@ def unit(vectors: Floats) -> Floats:
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
 
 
-class _Network:
+def likenesses(directions: Floats, kinds: Floats) -> Floats:
+    """For each unit vector, shares of the kinds of face that add up to 1."""
+    weights = np.exp(directions @ kinds.T)
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def centred(vectors: Floats, kinds: Floats, means: Floats) -> Floats:
+    """Take from each vector what the strangers who look like it have in common. Its length stays."""
+    directions = unit(vectors)
+    return unit(directions - likenesses(directions, kinds) @ means) * np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+class _ShippedNetwork:
+    def __init__(self, model: bytes) -> None:
+        self._network = Network.load(model)
+
+    def __call__(self, rgb: np.ndarray) -> Floats:
+        vector = self._network(np.ascontiguousarray(rgb[SEEN])[None]).ravel()
+        return centred(vector, self._network.arrays["kinds"], self._network.arrays["means"])
+
+
+class _OwnNetwork:
     def __init__(self, model: bytes, settings: PeopleSettings) -> None:
         self._session, self._settings = session(model), settings
         (given,) = self._session.get_inputs()
@@ -41,14 +64,11 @@ class Embedder:
     enough_px = ALIGNED_PX  # a face's height beyond which more pixels add nothing
 
     def __init__(self, models: Models, settings: PeopleSettings | None = None) -> None:
-        self._shipped, blank = (
-            _Network(models[EMBEDDER], PeopleSettings()),
-            np.zeros((ALIGNED_PX, ALIGNED_PX, 3), np.uint8),
-        )
+        self._shipped, blank = _ShippedNetwork(models[EMBEDDER]), np.zeros((ALIGNED_PX, ALIGNED_PX, 3), np.uint8)
         self._own = None
         try:
             if settings and settings.model:
-                self._own = _Network(models["people"], settings)
+                self._own = _OwnNetwork(models["people"], settings)
             self.size = len((self._own or self._shipped)(blank))
         except Exception as error:  # onnxruntime's errors share no base class
             reason = " ".join(str(error).split())[:200]

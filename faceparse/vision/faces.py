@@ -1,6 +1,7 @@
 """A face as one numpy record, which kernels fill. The `faces` table and the library's `Face` follow from its fields."""
 
 import math
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,13 +62,18 @@ Faces = Records
 Floats = NDArray[np.float32]
 
 
+@cache
+def _blank(stage: str) -> bytes:
+    face = np.zeros(1, FACE)
+    face["score"], face["stage"] = -np.inf, STAGES.index(stage)
+    face["track"] = face["sample"] = -1
+    face["openness"] = face["sharpness"] = np.nan
+    return face.tobytes()
+
+
 def blank_faces(count: int, stage: str = "detect") -> Faces:
     """Records of faces that were looked for and not found."""
-    faces = np.zeros(count, FACE)
-    faces["score"], faces["stage"] = -np.inf, STAGES.index(stage)
-    faces["track"] = faces["sample"] = -1
-    faces["openness"] = faces["sharpness"] = np.nan
-    return faces
+    return np.frombuffer(bytearray(_blank(stage) * count), FACE)  # a fifth of `repeat`'s time
 
 
 NO_FACES = blank_faces(0)

@@ -9,9 +9,9 @@ from faceparse.picture import Bytes
 from faceparse.vision.cutter import LONGEST_HALF, Change
 from faceparse.vision.faces import Floats
 from faceparse.vision.frames import COLOUR_PX, THUMBNAIL_PX
-from faceparse.vision.kernels.cache import kernel
-from faceparse.vision.learned.network import session
+from faceparse.vision.kernels.cache import inner, kernel
 from faceparse.vision.records import Records
+from faceparse.vision.runtime import session
 
 _SIDE, _LUMA, _COLOUR = THUMBNAIL_PX, THUMBNAIL_PX**2, 2 * COLOUR_PX**2
 _LAGS = 1, 2, 4, 8, 16, 32
@@ -67,7 +67,7 @@ def _peaks(values: Floats, reach: int, least: float) -> list[int]:
     return [at for at in places if values[max(at - reach, 0) : at + reach + 1].argmax() == min(at, reach)]
 
 
-@kernel(fastmath=True)
+@inner(fastmath=True)
 def _describe(thumbnail: Bytes, shape: Floats, edges: Floats, counts: Floats, own: Floats) -> None:
     """Views of one frame that light changes little: its luma as a unit vector, and its edges at one strength."""
     total = squares = colour = strength = np.float32(0)
@@ -102,7 +102,7 @@ def _describe(thumbnail: Bytes, shape: Floats, edges: Floats, counts: Floats, ow
     own[3], own[4], own[5] = np.log(colour / _COLOUR + 1) - 2, 3 * flat / _LUMA, np.log(mean + 4) - 4.5
 
 
-@kernel(fastmath=True)
+@inner(fastmath=True)
 def _distance(a: Floats, b: Floats) -> float:
     total = np.float32(0)
     for k in range(len(a)):

@@ -10,7 +10,8 @@ import numpy as np
 from faceparse.picture import Bytes, Picture
 from faceparse.vision.faces import Floats
 from faceparse.vision.frames import COLOUR_PX, THUMBNAIL, THUMBNAIL_PX
-from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.kernels.cache import inner, kernel
+from faceparse.vision.kernels.simd import prefetch
 
 _LEAST_CHANGE = 0.25  # unrelated pictures differ by about 1
 _TIMES_RECENT = 2.0
@@ -41,7 +42,7 @@ class ChangeWatcher:
         return thumbnail.tobytes(), abrupt
 
 
-@kernel()
+@inner()
 def _shrink(plane: Bytes, columns: int, out: Bytes) -> None:
     """Into a square. Each cell is the mean of 3 x 4 pixels spread over it."""
     side = round(len(out) ** 0.5)
@@ -52,6 +53,9 @@ def _shrink(plane: Bytes, columns: int, out: Bytes) -> None:
         sums[:] = 6
         for k in range(3 * row, 3 * row + 3):
             line = plane[(2 * k + 1) * len(plane) // (6 * side)]
+            ahead = (2 * k + 7) * len(plane) // (6 * side) * plane.shape[1]
+            for x in range(0, columns, max(64, columns // len(xs))):
+                prefetch(plane, ahead + x)
             for c in range(side):
                 sums[c] += line[xs[4 * c]] + line[xs[4 * c + 1]] + line[xs[4 * c + 2]] + line[xs[4 * c + 3]]
         for c in range(side):

@@ -21,7 +21,7 @@ _OPEN = ["search.theta1=-6", "search.occlusion_rescue=false"]
 def _without_trees(folder: Path) -> Path:
     """Weights whose springs hold nothing, and whose part responses place the parts but add nothing to the score."""
     shutil.copytree(WEIGHTS, folder, dirs_exist_ok=True)
-    for path in folder / "light.npz", folder / "parts.npz":
+    for path in folder / "light-trees.npz", folder / "parts-trees.npz":
         mixture = Mixture.load(path.read_bytes())
         mixture.filters *= 1e-3
         mixture.filter_bias *= 1e-3

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from faceparse.vision.alignment import ALIGNED_PX, ARCFACE, five_points, to_picture
-from faceparse.vision.learned.network import session
+from faceparse.vision.runtime import session
 from research.training.covers import covered
 from research.training.degradation import chance, defocused, degraded, sign
 from research.training.networks import EMBEDDING_SIZE, EmbedderNet

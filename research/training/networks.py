@@ -5,10 +5,13 @@ Except for the embedder, the input is (n, 8, height / 2, width / 2), less 128: t
 Cb, Cr and two zeros. Only `shipped` is exported. The heads are applied by kernels, where the search asks for them.
 """
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from faceparse.vision.embedder import SEEN
 from faceparse.vision.learned.shapes import CELLS
 from faceparse.vision.shots import FEATURES
 
@@ -103,6 +106,8 @@ class PartsNet(_FaceNet):
 class LightNet(_FaceNet):
     """The same cells from a smaller crop that takes in more of the surroundings, at stride 4."""
 
+    TRIMS: ClassVar = {"local.0": 1}  # cells at each edge of its input that a convolution leaves out
+
     def __init__(self) -> None:
         super().__init__(48)
         self.to_4, self.to_8, self.to_16 = _stage(8, 32, 1), _stage(32, 64, 1), _stage(64, 96, 1)
@@ -141,8 +146,11 @@ class EmbedderNet(nn.Module):
         self.vector = nn.Sequential(nn.Conv2d(256, EMBEDDING_SIZE, (6, 5), bias=False), nn.BatchNorm2d(EMBEDDING_SIZE))
         nn.init.constant_(self.vector[1].weight, 0.05)  # type: ignore[arg-type]
 
+    def shipped(self, pixels: Tensor) -> tuple[Tensor]:
+        return (self.vector(self.layers(self.stem(pixels))),)
+
     def forward(self, rgb: Tensor) -> Tensor:
-        return self.vector(self.layers(self.stem(rgb[:, :, 16:, 16:96] - 128))).flatten(1)
+        return self.shipped(rgb[..., *SEEN] - 128)[0].flatten(1)
 
 
 class ShotsNet(nn.Module):
@@ -167,3 +175,4 @@ class ShotsNet(nn.Module):
 
 
 FaceNet = PartsNet | LightNet
+EightBitNet = ProposerNet | FaceNet | EmbedderNet

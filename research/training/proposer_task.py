@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from faceparse.vision.learned.crops import BLANK, scene
-from faceparse.vision.learned.shapes import PROPOSED_SIDE_PX, STRIDE_PX
+from faceparse.vision.learned.scenes import scene
+from faceparse.vision.learned.shapes import BLANK, PROPOSED_SIDE_PX, STRIDE_PX
 from research.training.covers import covered
 from research.training.degradation import chance, defocused, degraded, sign, with_lights
 from research.training.networks import ProposerNet

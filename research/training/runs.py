@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from faceparse.vision.embedder import SEEN
 from faceparse.vision.learned.shapes import FULL, LIGHT
 from research.training.embedder_task import EmbedderTask
 from research.training.networks import EmbedderNet, LightNet, PartsNet, ProposerNet, ShotsNet
@@ -42,10 +43,10 @@ def task_of(name: str, store: Store, work: Path) -> Task:
 
 
 def examples(name: str, task: Task, count: int) -> torch.Tensor:
-    """A batch of the network's input."""
+    """A batch of what the network's `shipped` part takes."""
     assert not isinstance(task, ShotsTask), "the shot network learns in minutes, and always from scratch"
     pictures = tensors([task.sample()[:1] for _ in range(count)])[0].cpu()
-    return pictures if name == "embedder" else pictures - 128
+    return (pictures[..., *SEEN] if name == "embedder" else pictures) - 128
 
 
 def trained(name: str, work: Path) -> Net:

@@ -4,22 +4,25 @@ import random
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from faceparse.vision.embedder import SEEN
 from faceparse.vision.learned.shapes import CELLS, GROWTH
 from faceparse.vision.mixture import Mixture
 from faceparse.vision.trees import SIZES, TREES, YAWS, Parts, blank_parts, points_to_parts, tree_of
 from research.training import quantiser
+from research.training.centring import centring
 from research.training.embedder_task import EmbedderTask
-from research.training.networks import EmbedderNet, ShotsNet
+from research.training.gate import gated
+from research.training.networks import ShotsNet
 from research.training.parts_task import PartsTask
+from research.training.proposer_task import ProposerTask
 from research.training.runs import NETWORKS, examples, task_of, trained
 from research.training.store import Store
 from research.training.thresholds import calibrate
 
 _ROUNDING_VARIANCE = 0.3  # in cells: both ends of a spring sit on the grid
 _REGION_PERCENTILES = 1, 99
-_STRANGERS = 24_000
+_STRANGERS, _GATE_SCENES = 24_000, 6000
 
 
 def _shapes(task: PartsTask) -> list[np.ndarray]:
@@ -57,26 +60,23 @@ def _mixture(task: PartsTask, responses: np.ndarray) -> tuple[Mixture, np.ndarra
 def write_weights(work: Path, weights: Path, names: list[str] | None = None) -> None:
     """Replace, in a whole folder of weights, each network that has a checkpoint in `work`."""
     random.seed(0)
-    store, heads = Store(work / "packed"), dict(np.load(weights / "heads.npz"))
+    store = Store(work / "packed")
     names = names or [name for name in NETWORKS if (work / f"{name}.pt").exists()]
     for name in names:
-        net, target = trained(name, work), weights / f"{name}.onnx"
-        if isinstance(net, ShotsNet):
-            quantiser.export_shots(net, target)
+        if isinstance(net := trained(name, work), ShotsNet):
+            quantiser.export_shots(net, weights / "shots.onnx")
             continue
         task = task_of(name, store, work)
         batches = [examples(name, task, 48) for _ in range(12)]  # each large enough to hold a close, clear face
-        if isinstance(net, EmbedderNet):
-            assert isinstance(task, EmbedderTask)
-            quantiser.export_embedder(net, batches, map(task.clean, task.spread(_STRANGERS)), target)
-            continue
-        quantiser.export(net, batches, target)
-        for part, layer in net.named_children():
-            if isinstance(layer, torch.nn.Linear):
-                heads[f"{name}.{part}"] = np.c_[layer.weight.detach(), layer.bias.detach()]
-        if isinstance(task, PartsTask):
-            mixture, heads[f"{name}.guides"] = _mixture(task, heads[f"{name}.parts"][:68])
-            mixture.save(weights / f"{name}.npz")
-    np.savez(weights / "heads.npz", **heads)
+        network = quantiser.quantised(net, batches)
+        if isinstance(task, EmbedderTask):
+            faces = (np.ascontiguousarray(task.clean(n)[None, *SEEN]) for n in task.spread(_STRANGERS))
+            network.arrays |= centring(np.array([network(face).ravel() for face in faces]))
+        elif isinstance(task, ProposerTask):
+            network = gated(network, np.array([task.sample(0.6)[0] for _ in range(_GATE_SCENES)]))
+        elif isinstance(task, PartsTask):
+            mixture, network.arrays["guides"] = _mixture(task, network.arrays["parts"][:68])
+            mixture.save(weights / f"{name}-trees.npz")
+        network.save(weights / f"{name}.npz")
     if {"proposer", "parts", "light"} & set(names):
         calibrate(work / "labels", weights)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from faceparse.vision.learned.network import session
 from faceparse.vision.learned.shapes import MIRROR
+from faceparse.vision.runtime import session
 
 # The vertices that MediaPipe's expression model takes as its input.
 _EXPRESSION_VERTICES = np.array([

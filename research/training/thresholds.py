@@ -35,7 +35,7 @@ def _candidates(parser: Parser, photo: Photo) -> tuple[Faces, np.ndarray]:
 
 def calibrate(labels: Path, weights: Path) -> None:
     parser = Parser(ParseSettings.model_validate({"weights": str(weights), "search": {"theta1": -8, "theta2": -8}}))
-    mixtures = {name: Mixture.load((weights / f"{name}.npz").read_bytes()) for name in ("light", "parts")}
+    mixtures = {name: Mixture.load((weights / f"{name}-trees.npz").read_bytes()) for name in ("light", "parts")}
     photos = [photo for photo in labelled(labels) if held_out(photo) and photo.set_name not in CLOSE_CROPS]
     found = [_candidates(parser, photo) for photo in photos]
     faces, true = (np.concatenate(column) for column in zip(*found, strict=True))
@@ -62,4 +62,4 @@ def calibrate(labels: Path, weights: Path) -> None:
     print(f"theta {theta}: {errors(theta):.0f} weighted errors, against {plain:.0f} with one threshold")
     for name, mixture in mixtures.items():
         mixture.theta = theta
-        mixture.save(weights / f"{name}.npz")
+        mixture.save(weights / f"{name}-trees.npz")

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from faceparse.picture import Picture
-from faceparse.vision.learned.crops import crops, scene
+from faceparse.vision.learned.crops import crops
+from faceparse.vision.learned.scenes import scene
 from faceparse.vision.learned.shapes import CELLS, CONTRAST, CONTRAST_FLOOR, FULL
 
 

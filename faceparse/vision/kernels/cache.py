@@ -30,11 +30,16 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """As numba's `njit`, with the cache."""
 
     def decorate(function: Function) -> Function:
-        dispatcher = numba.njit(**options)(function)
+        dispatcher = numba.njit(no_cfunc_wrapper=True, **options)(function)
         dispatcher._cache = _Cache(f"{function.__module__}.{function.__qualname__}")
         return dispatcher
 
     return decorate
+
+
+def inner(**options: Any) -> Callable[[Function], Function]:
+    """For a function that only kernels call. It is stored as a part of them, and needs no way in from Python."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
 
 
 def _places() -> Iterator[Path]:

@@ -1,11 +1,10 @@
 """Eq. 6: the exact maximum of the score over the placements of a tree's parts, and over trees."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from faceparse.vision.faces import Floats
-from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.kernels.cache import inner, kernel
 from faceparse.vision.kernels.responses import Cells
 from faceparse.vision.kernels.simd import LANES, aligned, load, store
 from faceparse.vision.kernels.transform import Map, Spring, best_cell, extremes, padded, send
@@ -14,12 +13,12 @@ from faceparse.vision.trees import STARTS, TREES, Parts
 _SMALL = 64  # a map of no more cells is scanned whole, which is quicker than finding out how much of it matters
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def _map(starts: NDArray[np.intp], regions: Cells, index: int) -> Map:
     return starts[index], regions[index, 2] - regions[index, 0], regions[index, 3] - regions[index, 1]
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def _springs(tree: Parts, regions: Cells, index: int) -> tuple[Spring, Spring]:
     part = tree[index]
     shift_x = np.float32(regions[part.parent, 0] - regions[index, 0]) + part.anchor[0]
@@ -90,7 +89,7 @@ def placements(
     return totals, cells
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def best_tree(
     responses: Floats, parts: Parts, regions: Cells, bias: Floats, least: float, cells: Cells
 ) -> tuple[int, float]:

@@ -6,18 +6,17 @@ Both kernels fill `regions` with one rectangle of response cells for each of the
 import math
 
 import numpy as np
-from numba import njit
 
 from faceparse.vision.appearance import RULED_OUT
 from faceparse.vision.faces import Faces, Floats
-from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.kernels.cache import inner
 from faceparse.vision.kernels.responses import Cells
 from faceparse.vision.trees import STARTS, TREES, Parts
 
 Affine = tuple[float, float, float, float, float, float]
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def _to_cells(to_picture: Floats) -> Affine:
     a, b, x = to_picture[0, 0], to_picture[0, 1], to_picture[0, 2]
     c, d, y = to_picture[1, 0], to_picture[1, 1], to_picture[1, 2]
@@ -25,7 +24,7 @@ def _to_cells(to_picture: Floats) -> Affine:
     return d / area, -b / area, (b * y - d * x) / area, -c / area, a / area, (c * x - a * y) / area
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def _cells(centre: float, half: float, size: int) -> tuple[np.int32, np.int32]:
     """From the cell nearest one end of an interval to the cell nearest the other, kept on the map."""
     zero, last = np.float32(0), np.float32(size - 1)
@@ -35,7 +34,7 @@ def _cells(centre: float, half: float, size: int) -> tuple[np.int32, np.int32]:
     return np.int32(low if low < last else last), np.int32(high if high < last else last) + 1
 
 
-@kernel(error_model="numpy")
+@inner(error_model="numpy")
 def around_window(
     parts: Parts, windows: Floats, index: int, to_picture: Floats, bias: Floats, rows: int, columns: int, regions: Cells
 ) -> None:
@@ -58,7 +57,7 @@ def around_window(
             regions[p, 1], regions[p, 3] = _cells(c * x + d * y + ty, abs(c) * width + abs(d) * height, rows)
 
 
-@kernel(error_model="numpy")
+@inner(error_model="numpy")
 def around_face(
     parts: Parts,
     previous: Faces,

@@ -16,10 +16,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from faceparse.vision.faces import Floats
 from faceparse.vision.kernels.cache import kernel
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
-LANES = 16 if "+avx512f" in _FEATURES else 8
+FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
+LANES = 16 if "+avx512f" in FEATURES else 8
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
+VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
 class _Vector(types.Type):
@@ -32,7 +32,7 @@ vector = _Vector("Vector")
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, VECTOR)
 
 
 def _operator(function: Callable[..., Any], instruction: str) -> None:
@@ -47,21 +47,26 @@ _operator(operator.sub, "fsub")
 _operator(operator.mul, "fmul")
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any = _VECTOR) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any = VECTOR) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
 
 
-def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.VectorType(_INT, len(lanes))(lanes))
 
 
-def _spread(builder: Any, value: Any, count: int = LANES) -> Any:
+def spread(builder: Any, value: Any, count: int = LANES) -> Any:
     single = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT(0))
-    return _shuffle(builder, single, single, [0] * count)
+    return shuffle(builder, single, single, [0] * count)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def larger_of(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
@@ -93,7 +98,7 @@ def load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @_operation(vector, None, types.intp)
 def load_one(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`load_one(array, at)`: that element in every lane."""
-    return _spread(builder, builder.load(_address(context, builder, signature, args, _FLOAT)))
+    return spread(builder, builder.load(_address(context, builder, signature, args, _FLOAT)))
 
 
 @_operation(types.uint32, None, types.intp)
@@ -108,6 +113,13 @@ def two_bytes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.zext(builder.load(_address(context, builder, signature, args, ir.IntType(16)), align=1), _INT)
 
 
+@_operation(types.void, None, types.intp)
+def prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """`prefetch(array, at)`: start to bring that element into the cache. It need not exist."""
+    values = _address(context, builder, signature, args, ir.IntType(8)), _INT(0), _INT(3), _INT(1)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), *values)
+
+
 @_operation(types.void, None, types.intp, vector)
 def store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`store(array, at, lanes)`"""
@@ -119,38 +131,38 @@ def store_sums(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`store_sums(array, at, bias, a, b, c, d)`: four elements, each the bias plus the sum of one vector's lanes."""
 
     def fold(a: Any, b: Any, count: int) -> Any:
-        return builder.fadd(*(_shuffle(builder, a, b, list(range(odd, count, 2))) for odd in (0, 1)))
+        return builder.fadd(*(shuffle(builder, a, b, list(range(odd, count, 2))) for odd in (0, 1)))
 
     sums = fold(fold(*args[3:5], 2 * LANES), fold(*args[5:7], 2 * LANES), 2 * LANES)  # type: ignore[call-arg]
     while sums.type.count > 4:
         sums = fold(sums, sums, sums.type.count)
-    sums = builder.fadd(sums, _spread(builder, args[2], 4))
+    sums = builder.fadd(sums, spread(builder, args[2], 4))
     builder.store(sums, _address(context, builder, signature, args, sums.type), align=4)
 
 
 @_operation(vector, types.float32)
 def splat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`splat(value)`: the value in every lane."""
-    return _spread(builder, args[0])
+    return spread(builder, args[0])
 
 
 @_operation(vector, types.float32)
 def count_from(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`count_from(value)`: value, value + 1, ..."""
-    return builder.fadd(_spread(builder, args[0]), _VECTOR([float(lane) for lane in range(LANES)]))
+    return builder.fadd(spread(builder, args[0]), VECTOR([float(lane) for lane in range(LANES)]))
 
 
 @_operation(vector, vector, vector)
 def larger(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`larger(a, b)`, lane by lane; b where either is NaN."""
-    return _larger(builder, *args)
+    return larger_of(builder, *args)
 
 
 @_operation(vector, types.int32, vector, vector)
 def first_lanes(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`first_lanes(count, a, b)`: a in the first `count` lanes and b in the rest."""
     lanes = ir.VectorType(_INT, LANES)(list(range(LANES)))
-    return builder.select(builder.icmp_signed("<", lanes, _spread(builder, args[0])), args[1], args[2])
+    return builder.select(builder.icmp_signed("<", lanes, spread(builder, args[0])), args[1], args[2])
 
 
 @_operation(types.float32, vector)
@@ -158,7 +170,7 @@ def largest(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`largest(lanes)`"""
     lanes = args[0]
     while half := lanes.type.count // 2:
-        lanes = _larger(builder, *(_shuffle(builder, lanes, lanes, list(range(at, at + half))) for at in (0, half)))
+        lanes = larger_of(builder, *(shuffle(builder, lanes, lanes, list(range(at, at + half))) for at in (0, half)))
     return builder.extract_element(lanes, _INT(0))
 
 

@@ -4,34 +4,47 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceparse.vision.faces import Faces, Floats
-from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.kernels.cache import inner, kernel
+
+
+@inner()
+def overlaps(a: Floats, b: Floats, share: float) -> bool:
+    """Whether two boxes have more than that share of the smaller one in common."""
+    width, height = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0]), min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
+    return min(width, height) > 0 and width * height > share * min(a[2] * a[3], b[2] * b[3])
+
+
+@kernel()
+def survivors(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]:
+    """`suppress` for (n, 4) boxes of x, y, width and height: the indices of those kept."""
+    left, kept, count, found = np.arange(len(boxes)), np.empty(len(boxes), np.intp), len(boxes), 0
+    while count:
+        best = left[0]
+        for n in range(count):
+            best = left[n] if scores[left[n]] > scores[best] else best
+        kept[found], found, before, count = best, found + 1, count, 0
+        for n in range(before):
+            left[count] = index = left[n]
+            count += index != best and not overlaps(boxes[index], boxes[best], overlap)
+    return kept[:found]
+
+
+@kernel()
+def suppress_among(faces: Faces, among: NDArray[np.bool_], overlap: float) -> NDArray[np.intp]:
+    """`suppress` for some of the faces: the indices of those kept."""
+    boxes, scores = np.empty((len(faces), 4), np.float32), np.empty(len(faces), np.float32)
+    places, count = np.empty(len(faces), np.intp), 0
+    for n in range(len(faces)):
+        for k in range(4):
+            boxes[count, k] = faces[n].box[k]
+        scores[count], places[count] = faces[n].score, n
+        count += among[n]
+    kept = survivors(boxes[:count], scores[:count], overlap)
+    for n in range(len(kept)):
+        kept[n] = places[kept[n]]
+    return kept
 
 
 def suppress(faces: Faces, overlap: float) -> Faces:
     """The faces, best first, that share no more than `overlap` of the smaller box with a better one that is kept."""
-    if len(faces) < 2:
-        return faces
-    return faces.take(survivors(faces["box"], faces["score"], overlap))
-
-
-def survivors(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]:
-    """`suppress` for (n, 4) boxes of x, y, width and height: the indices of those kept."""
-    return _sweep(np.ascontiguousarray(boxes, np.float32), (-scores).argsort(kind="stable"), float(overlap))
-
-
-@kernel()
-def _sweep(boxes: Floats, order: NDArray[np.intp], overlap: float) -> NDArray[np.intp]:
-    kept = 0
-    for n in range(len(order)):
-        i = order[n]
-        for m in range(kept):
-            j = order[m]
-            width = min(boxes[i, 0] + boxes[i, 2], boxes[j, 0] + boxes[j, 2]) - max(boxes[i, 0], boxes[j, 0])
-            height = min(boxes[i, 1] + boxes[i, 3], boxes[j, 1] + boxes[j, 3]) - max(boxes[i, 1], boxes[j, 1])
-            smaller = min(boxes[i, 2] * boxes[i, 3], boxes[j, 2] * boxes[j, 3])
-            if width > 0 and height > 0 and width * height > overlap * smaller:
-                break
-        else:
-            order[kept] = i
-            kept += 1
-    return order[:kept]
+    return faces.take(suppress_among(faces, np.ones(len(faces), bool), float(overlap))) if len(faces) > 1 else faces

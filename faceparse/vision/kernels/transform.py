@@ -10,9 +10,9 @@ A map of scores is a triple (at, width, height) in one flat array, its rows padd
 import math
 
 import numpy as np
-from numba import njit
 
 from faceparse.vision.faces import Floats
+from faceparse.vision.kernels.cache import inner
 from faceparse.vision.kernels.simd import LANES, count_from, first_lanes, larger, largest, load, load_one, splat, store
 
 Map = tuple[int, int, int]
@@ -20,12 +20,12 @@ Spring = tuple[float, float, float]  # along one axis: parent cell p and child c
 # cost (square * d + linear) * d; as (shift, square, linear)
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def padded(width: int, height: int) -> tuple[int, int]:
     return (width + LANES - 1) & -LANES, (height + 3) & -4
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def extremes(scores: Floats, at: int, stride: int, width: int, height: int) -> tuple[float, float]:
     """The least and the greatest score in a rectangle."""
     high = negated = splat(-np.inf)
@@ -37,7 +37,7 @@ def extremes(scores: Floats, at: int, stride: int, width: int, height: int) -> t
     return -largest(negated), largest(high)
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def within_reach(first: int, last: int, spring: Spring, spread: float, size: int) -> tuple[int, int]:
     """The range of child cells that holds the best one for every parent cell from `first` to `last`."""
     shift, square, linear = spring
@@ -48,7 +48,7 @@ def within_reach(first: int, last: int, spring: Spring, spread: float, size: int
     return max(low - reach, 0), min(high + reach + 1, size)
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def send(scores: Floats, child: Map, parent: Map, across: Spring, down: Spring, spread: float, spare: int) -> None:
     """Add to each of the parent's scores the best of the child's scores less the spring's cost.
 
@@ -100,7 +100,7 @@ def send(scores: Floats, child: Map, parent: Map, across: Spring, down: Spring, 
             store(scores, at + 3 * parent_stride, load(scores, at + 3 * parent_stride) + d)
 
 
-@njit(error_model="numpy")
+@inner(error_model="numpy")
 def best_cell(scores: Floats, child: Map, x: int, y: int, across: Spring, down: Spring, peak: float) -> tuple[int, int]:
     """The child's cell that `send` chose for the parent's cell (x, y). No score of the child's is above `peak`."""
     source, width, height = child

@@ -2,17 +2,14 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from faceparse.picture import Bytes, Picture
 from faceparse.vision.faces import Faces, Floats
-from faceparse.vision.kernels.cache import kernel
-from faceparse.vision.kernels.simd import one_byte, two_bytes
-from faceparse.vision.learned.shapes import CELLS, CONTRAST, CONTRAST_FLOOR, GROWTH, STRIDE_PX, Crop
+from faceparse.vision.kernels.cache import inner, kernel
+from faceparse.vision.kernels.simd import one_byte, prefetch, two_bytes
+from faceparse.vision.learned.shapes import BLANK, CELLS, CONTRAST, CONTRAST_FLOOR, GROWTH, Crop
 
-BLANK = 128
-_LIFT = np.round(255 * (np.arange(256) / 255) ** 0.6).astype(np.uint8)  # gives the shadows more of the 256 levels
 _HALF_SHARP = 0.026  # the width of edges, in sides, at which sharpness is 0.5
 _SIGNATURE_PX, _SIGNATURE_SIDES = 8, 0.94
 _NOISE = 0.07  # of a face's contrast: a signature that differs by no more in any cell shows the same picture
@@ -37,7 +34,7 @@ def renew_signatures(picture: Picture, faces: Faces) -> int:
     return _renew_signatures(picture.planes[0], picture.columns[0], *_placing(picture), faces)
 
 
-@kernel()
+@inner()
 def _axes(window: Floats, sides: float, width: int, height: int, transposed: bool) -> tuple[Axis, Axis]:
     """From a crop of so many sides to the planes, both as squares of side 1: along its x, along its y, its centre."""
     cos, sin = (
@@ -112,7 +109,7 @@ def _renew_signatures(luma: Bytes, columns: int, width: int, height: int, transp
     return count
 
 
-@kernel(fastmath=True)
+@inner(fastmath=True)
 def _sample(plane: Bytes, columns: int, u: Axis, v: Axis, out: Bytes) -> None:
     """Four taps a pixel: bilinear when enlarging, and spread over the pixel's area when shrinking. Edges repeat."""
     pixels, rows, stride = len(out), len(plane), np.uint32(plane.shape[1])
@@ -125,15 +122,21 @@ def _sample(plane: Bytes, columns: int, u: Axis, v: Axis, out: Bytes) -> None:
     right, below = np.intp(gap_x), np.intp(gap_y * stride)
     pull_x, pull_y = np.float32(1 / max(gap_x, 1)), np.float32(1 / max(gap_y, 1))
     half, zero, byte = np.float32(0.5), np.float32(0), np.uint32(255)
-    at, taps, shares = np.empty(pixels, np.uint32), np.empty(pixels, np.uint32), np.empty((2, pixels), np.float32)
-    for row in range(pixels):
+    places, taps = np.empty((pixels, pixels), np.uint32), np.empty(pixels, np.uint32)
+    all_shares = np.empty((pixels, 2, pixels), np.float32)
+    for row in range(pixels):  # separate loops, so that all but the one that gathers are vectorised
         row_x, row_y = np.float32(first_x + xy * row), np.float32(first_y + yy * row)
-        for k in range(pixels):  # three loops, so that the first and last are vectorised
+        for k in range(pixels):
             x = min(max(row_x + np.float32(xx) * np.float32(np.int32(k)), zero), last_x)
             y = min(max(row_y + np.float32(yx) * np.float32(np.int32(k)), zero), last_y)
-            at[k] = np.uint32(np.int32(y)) * stride + np.uint32(np.int32(x))
-            shares[0, k] = half + (x - np.float32(np.int32(x)) - half) * pull_x
-            shares[1, k] = half + (y - np.float32(np.int32(y)) - half) * pull_y
+            places[row, k] = np.uint32(np.int32(y)) * stride + np.uint32(np.int32(x))
+            all_shares[row, 0, k] = half + (x - np.float32(np.int32(x)) - half) * pull_x
+            all_shares[row, 1, k] = half + (y - np.float32(np.int32(y)) - half) * pull_y
+        for k in range(0, pixels, 15):  # the plane has usually left the cache
+            prefetch(plane, places[row, k])
+            prefetch(plane, places[row, k] + below)
+    for row in range(pixels):
+        at, shares = places[row], all_shares[row]
         if right == 1:
             for k in range(pixels):
                 taps[k] = two_bytes(plane, at[k]) | two_bytes(plane, at[k] + below) << 16
@@ -164,7 +167,7 @@ def _even_contrast(crop: Bytes) -> None:
         luma[k] = np.int32(min(max(np.float32(luma[k]) * gain + lift, np.float32(0)), np.float32(255)))
 
 
-@kernel(fastmath=True)
+@inner(fastmath=True)
 def _sharpness(luma: Bytes, side_px: float) -> float:
     """Across a sharp edge, neighbouring pixels differ as much as those further apart. Across a blurred one, less."""
     side, near, far = 8 * round(side_px / 8.5), np.int32(0), np.int32(0)
@@ -188,20 +191,17 @@ def evened_blocks(luma: Bytes, cb: Bytes, cr: Bytes) -> Bytes:
     return blocks
 
 
-def scene(luma: Bytes, cb: Bytes, cr: Bytes) -> Bytes:
-    """(1, rows, columns, 8) for a whole picture, padded to the proposer's coarsest stride."""
-    rows, columns = (side + -side % (2 * STRIDE_PX) for side in cb.shape)
-    blocks = np.full((1, rows, columns, 8), BLANK, np.uint8)
-    _interleave(np.asarray(cv2.LUT(luma, _LIFT)), cb, cr, blocks[0])
-    return blocks
+@inner()
+def block(upper: int, lower: int, cb: int, cr: int) -> np.uint64:
+    """As one little-endian word, from two pairs of luma pixels and their colour."""
+    colour = np.uint64(cb) | np.uint64(cr) << np.uint64(8) | np.uint64(BLANK * 0x1010000)
+    return np.uint64(upper) | np.uint64(lower) << np.uint64(16) | colour << np.uint64(32)
 
 
 @kernel()
 def _interleave(luma: Bytes, cb: Bytes, cr: Bytes, blocks: Bytes) -> None:
-    """A block is written as one little-endian word."""
     pairs, words = luma.view(np.uint16), blocks.view(np.uint64)
     for row in range(len(cb)):
         upper, lower, out = pairs[2 * row], pairs[2 * row + 1], words[row].ravel()
         for k in range(cb.shape[1]):
-            colour = np.uint64(cb[row, k]) | np.uint64(cr[row, k]) << np.uint64(8) | np.uint64(BLANK * 0x1010000)
-            out[k] = np.uint64(upper[k]) | np.uint64(lower[k]) << np.uint64(16) | colour << np.uint64(32)
+            out[k] = block(upper[k], lower[k], cb[row, k], cr[row, k])

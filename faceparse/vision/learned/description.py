@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from faceparse.vision.appearance import Views
 from faceparse.vision.faces import COMPONENTS, Faces, Floats
-from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.kernels.cache import inner, kernel
 from faceparse.vision.kernels.simd import LANES, load, splat, store_sums
 from faceparse.vision.learned.shapes import CELLS, FULL_FROM_PX, GROWTH, SIDE_PER_HEIGHT
 
@@ -28,7 +29,7 @@ _SHUT_BIAS = 0.7  # taken from an eye's logit, since few of the training faces h
 _SHUT_MOUTH, _WIDE_MOUTH = 0.012, 0.3  # between the inner lips, in window sides
 
 
-@kernel(fastmath=True)
+@inner(fastmath=True)
 def head_rotation(rows: Floats, out: Floats) -> None:
     """The rotation, row by row, nearest to two rough rows. Its axes run right, up and towards the camera."""
     a = math.sqrt(rows[0] ** 2 + rows[1] ** 2 + rows[2] ** 2 + 1e-9)
@@ -49,13 +50,13 @@ def head_rotation(rows: Floats, out: Floats) -> None:
         )
 
 
-@kernel()
+@inner()
 def turn_deg(rotation: Floats) -> float:
     """Yaw about the head's own upright axis, which is what decides the tree and what the head hides."""
     return np.degrees(np.arctan2(-rotation[6], rotation[8]))
 
 
-@kernel(fastmath=True)
+@inner(fastmath=True)
 def _locate(features: Floats, heads: Floats, point: int, x: int, y: int, votes: Floats) -> tuple[float, float, float]:
     """A point's position in cells, as the 3x3 cells about (x, y) vote, and the logit that it shows."""
     channels, count, best = features.shape[2], 0, np.float32(-1e9)
@@ -84,49 +85,48 @@ def _locate(features: Floats, heads: Floats, point: int, x: int, y: int, votes: 
 
 
 @kernel(fastmath=True)
-def describe(
-    features: Floats,
-    to_picture: Floats,
-    whole: Floats,
-    heads: Floats,
-    guides: Floats,
-    eyes: Floats,
-    cells: NDArray[np.int32],
-    faces: Faces,
-    index: int,
-) -> None:
-    """`whole` holds the head's rotation in the crop, and the face's sharpness.
+def describe(views: Views, heads: Floats, guides: Floats, eyes: Floats, cells: NDArray[np.int32], faces: Faces) -> None:
+    """A view's `whole` holds the head's rotation in the crop, and the face's sharpness.
 
     `heads` (68, 3, channels + 16) holds each point's response and offset filters, each followed by its bias.
 
     `guides` (13, 68, 3) holds, for each tree and point, the part that leads to the point and the way from it in cells.
     """
-    face = faces[index]
-    points, shown = np.empty((2, 68), np.float32), np.zeros(len(_LIMITS), np.float32)
-    votes, turn = np.empty((9, 4), np.float32), turn_deg(whole)
-    for p in range(68):
-        part, way_x, way_y = int(guides[face.tree, p, 0]), guides[face.tree, p, 1], guides[face.tree, p, 2]
-        start_x, start_y = round(cells[part, 0] + way_x), round(cells[part, 1] + way_y)
-        x, y, logit = _locate(features, heads, p, start_x, start_y, votes)
-        if abs(x - start_x) > 0.7 or abs(y - start_y) > 0.7:  # some of its voters were left out
-            x, y, logit = _locate(features, heads, p, round(x), round(y), votes)
-        points[0, p], points[1, p] = x, y
-        shown[_COMPONENT_OF[p]] += 1 / (1 + np.exp(-logit))
-        for axis in range(2):
-            face.landmarks[axis, p] = to_picture[axis, 0] * x + to_picture[axis, 1] * y + to_picture[axis, 2]
+    points, shown = np.empty((2, 68), np.float32), np.empty(len(_LIMITS), np.float32)
+    votes = np.empty((9, 4), np.float32)
+    for n in range(len(cells)):
+        if views.owners[n] < 0:
+            continue
+        face, features, to_picture, whole = (
+            faces[views.owners[n]],
+            views.features[n],
+            views.to_picture[n],
+            views.whole[n],
+        )
+        shown[:], turn = 0, turn_deg(whole)
+        for p in range(68):
+            part, way_x, way_y = int(guides[face.tree, p, 0]), guides[face.tree, p, 1], guides[face.tree, p, 2]
+            start_x, start_y = round(cells[n, part, 0] + way_x), round(cells[n, part, 1] + way_y)
+            x, y, logit = _locate(features, heads, p, start_x, start_y, votes)
+            if abs(x - start_x) > 0.7 or abs(y - start_y) > 0.7:  # some of its voters were left out
+                x, y, logit = _locate(features, heads, p, round(x), round(y), votes)
+            points[0, p], points[1, p] = x, y
+            shown[_COMPONENT_OF[p]] += 1 / (1 + np.exp(-logit))
+            for axis in range(2):
+                face.landmarks[axis, p] = to_picture[axis, 0] * x + to_picture[axis, 1] * y + to_picture[axis, 2]
 
-    for k in range(len(_LIMITS)):
-        facing = 1 / (1 + np.exp((_SIDES[k] * turn - _LIMITS[k]) / _LIMIT_SOFTNESS_DEG))
-        uncovered = shown[k] / _COMPONENT_SIZES[k]
-        face.visibility[k] = min(facing, uncovered)
-        face.occluded |= _TELLING[k] and uncovered < 0.5 <= facing
-    face.sharpness = whole[-1]
-    _place(face, whole, np.arctan2(to_picture[1, 0], to_picture[0, 0]))
-    if len(eyes) and face.window[2] >= FULL_FROM_PX:
-        _tell_openness(face, features, eyes, points)
+        for k in range(len(_LIMITS)):
+            facing = 1 / (1 + np.exp((_SIDES[k] * turn - _LIMITS[k]) / _LIMIT_SOFTNESS_DEG))
+            uncovered = shown[k] / _COMPONENT_SIZES[k]
+            face.visibility[k] = min(facing, uncovered)
+            face.occluded |= _TELLING[k] and uncovered < 0.5 <= facing
+        face.sharpness = whole[-1]
+        _place(face, whole, np.arctan2(to_picture[1, 0], to_picture[0, 0]))
+        if len(eyes) and face.window[2] >= FULL_FROM_PX:
+            _tell_openness(face, features, eyes, points)
 
 
-@kernel(fastmath=True)
+@inner(fastmath=True)
 def _tell_openness(face: np.void, features: Floats, eyes: Floats, points: Floats) -> None:
     """`eyes` holds the right eye's filter and the left's, which are read at the eye's centre. `points` are in cells."""
     for side in range(2):
@@ -146,7 +146,7 @@ def _tell_openness(face: np.void, features: Floats, eyes: Floats, points: Floats
         face["openness"][2] = min(max((gap * GROWTH / CELLS - _SHUT_MOUTH) / _WIDE_MOUTH, 0), 1)
 
 
-@kernel(fastmath=True)
+@inner(fastmath=True)
 def _place(face: np.void, rotation: Floats, crop_roll: float) -> None:
     """Angles, window and box, from the landmarks and the head's rotation in a crop that was itself turned."""
     cos, sin = np.cos(crop_roll), np.sin(crop_roll)

@@ -1,37 +1,38 @@
 """The default detector. A light network verifies every proposal and fits small faces; the full one fits the others."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from faceparse.picture import Picture
 from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, lead, new_faces, review
 from faceparse.vision.faces import FACE, NO_FACES, STAGES, Faces, Floats, blank_faces
-from faceparse.vision.kernels.suppression import suppress
+from faceparse.vision.kernels.suppression import suppress, suppress_among
 from faceparse.vision.learned.appearance import LearnedAppearance
 from faceparse.vision.learned.crops import renew_signatures
+from faceparse.vision.learned.evidence import (
+    DETAILED_PX,
+    LOGITS,
+    NO_FACE,
+    common_turn,
+    pool_scores,
+    priors_of,
+    triage,
+    worth_another_try,
+)
 from faceparse.vision.learned.shapes import FULL, FULL_FROM_PX, LIGHT
 from faceparse.vision.models import Models
-from faceparse.vision.records import concatenate
+from faceparse.vision.records import concatenate, put
 from faceparse.vision.search import Search
 from faceparse.vision.settings import ParseSettings
 from faceparse.vision.stopwatch import SUPPRESS, Stopwatch
 
 _ENOUGH_FACE_PX = 48  # a still may be decoded smaller as long as its smallest face keeps this height
-_LOGITS = -2.0, 2.5  # the proposer's logit counts within these limits, and as the lower where it proposes nothing
-# Faces come in groups: each gains by the log of how many sure ones of about its size the picture has besides.
-_COMPANY, _SURE, _ALIKE = 2.0, 3.0, 1.8
 _LEAST_FOUND = -9.0  # whatever its prior, a proposal is dropped below this score
 # In a video a true face has many chances to show itself, and a false one lasts. So a followed face keeps only as much
 # of its prior as its best score so far has exceeded the first of these, up to the second.
 _PROVEN, _MOST_PRIOR = 5.0, 4.0
-# A small face goes to the full network too if its score is this near the thresholds, or if it lies further than this
-# from where it was proposed, in sides.
-_DOUBT, _NEAR = 4.0, 0.2
-_SHARED_PX, _SHARES = (40, 96), (0.5, 0.0)  # the first fit's share of a score, by the window's side
-_NO_FACE = -12.0  # about the least that a network scores
 _JUMP = 0.16  # a followed face that moves further than this, in sides, is fitted again where it landed
-# A window that the proposer believes in and that holds no face may have the wrong size or the wrong roll. Others are
-# tried if it is large, or one of only a few.
-_BELIEVED, _DETAILED_PX, _FEW = 0.5, 96, 2
 _OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1, 1)], np.float32)
 _OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75, 180)], np.float32)
 _OTHER_VIEW = 0.91  # times the side, so that a second fit has errors of its own
@@ -60,8 +61,8 @@ class LearnedDetector:
     def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES, larger: float = 1) -> Faces:
         """The proposer finds faces best upright. If those that it finds are not, it looks at the picture turned."""
         least = larger * self._limits.min_height(picture.width, picture.height)
-        faces = self._find(picture, _quarters(known), least, watch, known)
-        if not len(known) and (turned := _quarters(faces)):
+        faces = self._find(picture, common_turn(known), least, watch, known)
+        if not len(known) and (turned := common_turn(faces)):
             faces = concatenate((faces, self._find(picture, turned, least, watch, faces)), FACE)
         return faces
 
@@ -71,12 +72,12 @@ class LearnedDetector:
         for _ in range(quarters):
             windows[:, :2], windows[:, 3] = np.c_[turned.height - 1 - windows[:, 1], windows[:, 0]], windows[:, 3] + 90
             turned = turned.turned(1)
-        priors = self._weight * windows[:, 4].clip(*_LOGITS)
+        priors = priors_of(windows, self._weight)
         if len(known):
-            claimed, lowest = claims(windows, known), self._weight * _LOGITS[0]
+            claimed, lowest = claims(windows, known), self._weight * LOGITS[0]
             known["prior"] = np.where(claimed, priors[:, None], lowest).max(0, initial=lowest)
             windows, priors = windows[~claimed.any(1)], priors[~claimed.any(1)]
-        faces = self._detect(picture, windows[:, :4], priors, least, watch) if len(windows) else NO_FACES
+        faces = self._detect(picture, windows[:, :4].copy(), priors, least, watch) if len(windows) else NO_FACES
         faces = new_faces(faces, known, least, self._limits.max_overlap)
         faces["motion"] = 0
         renew_signatures(picture, faces)
@@ -84,42 +85,43 @@ class LearnedDetector:
         return faces
 
     def _detect(self, picture: Picture, windows: Floats, priors: Floats, least: float, watch: Stopwatch) -> Faces:
-        sure, floor = self._theta[:2].tolist()
-        faces, large = blank_faces(len(windows)), windows[:, 2] >= _DETAILED_PX
-        for search, chosen in (self._full, large), (self._light, ~large):
-            faces[chosen] = search.detect(picture, windows[chosen], watch, _LEAST_FOUND)
-        believed = (priors > _BELIEVED * self._weight) & (large | (len(windows) <= _FEW))
-        for n in np.flatnonzero(believed & (faces["score"] + priors < sure)):
+        faces = self._by_size(
+            windows[:, 2] >= DETAILED_PX, windows, lambda search, own: search.detect(picture, own, watch, _LEAST_FOUND)
+        )
+        for n in worth_another_try(faces, windows, priors, self._weight, self._theta).tolist():
             tries = self._full.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, _LEAST_FOUND)
             if tries["score"].max() > faces["score"][n]:
                 faces[n] = tries[tries["score"].argmax()]
-        faces["prior"] = priors + _company(faces["window"][:, 2], faces["score"] + priors >= _SURE)
-        moved = np.abs(faces["window"] - windows)[:, :3].max(1) > _NEAR * windows[:, 2]
-        there = review(faces, faces, self._theta, floor - _DOUBT, SIZE_MARGIN**2 * least) >= 0
-        final = there & ~moved & (faces["score"] >= sure + _DOUBT) & (faces["window"][:, 2] < FULL_FROM_PX)
-        again = suppress(faces.compress(there & ~final), 0.8)
+        final, doubtful = triage(faces, windows, priors, self._theta, SIZE_MARGIN**2 * least)
+        again = faces.take(suppress_among(faces, doubtful, 0.8))
         if len(again):  # the networks are most exact on a face that is centred and upright, as the first fit has it
             again = self._fitted_twice(picture, self._second_opinion(picture, again, least, watch), watch)
             again["stage"], again["track"] = STAGES.index("detect"), -1
         return concatenate((faces.compress(final), again), FACE)
 
+    def _by_size(self, large: np.ndarray, guesses: np.ndarray, fit: Callable[[Search, np.ndarray], Faces]) -> Faces:
+        """A face for each guess: from the full network where it is large, and else from the light one."""
+        if (count := np.count_nonzero(large)) in (0, len(large)):
+            return fit(self._full if count else self._light, guesses)
+        faces = blank_faces(len(large))
+        for search, chosen in (self._full, large), (self._light, ~large):
+            put(faces, chosen, fit(search, guesses.compress(chosen, 0)))
+        return faces
+
     def _second_opinion(self, picture: Picture, first: Faces, least: float, watch: Stopwatch) -> Faces:
-        """The full network's fit. The two networks judge a small face about equally well, and better together."""
-        faces = self._full.track(picture, first, watch, _NO_FACE)
-        share = np.interp(first["window"][:, 2], _SHARED_PX, _SHARES)
-        faces["score"] += share * (first["score"] - first["prior"] - faces["score"].clip(_NO_FACE))  # -inf stays so
+        pool_scores(faces := self._full.track(picture, first, watch, NO_FACE), first)
         return faces.compress(review(faces, first, self._theta, self._floor, SIZE_MARGIN**2 * least) >= 0)
 
     def _fitted_twice(self, picture: Picture, faces: Faces, watch: Stopwatch) -> Faces:
         """Where a face is large enough for better landmarks to show."""
         faces["track"] = range(len(faces))
-        if (large := faces["accepted"] & (faces["window"][:, 2] >= _DETAILED_PX)).any():
+        if (large := faces["accepted"] & (faces["window"][:, 2] >= DETAILED_PX)).any():
             (second := faces.compress(large))["window"][:, 2] *= _OTHER_VIEW
             second = self._refit(picture, second, watch)
             change = faces["landmarks"][second["track"]] - second["landmarks"]
             agree = np.abs(change).mean((1, 2)) < _AGREEMENT * second["window"][:, 2]
             second["landmarks"] += change * (agree / np.float32(2))[:, None, None]
-            faces[second["track"]] = second
+            put(faces, second["track"], second)
         return faces
 
     def follow(self, picture: Picture, previous: Faces, watch: Stopwatch) -> Faces:
@@ -135,30 +137,11 @@ class LearnedDetector:
         faces, moves = self._fit(picture, previous, least, watch)
         if max(moves.tolist()) > _JUMP:
             jumped = moves > _JUMP
-            faces[jumped], moves[jumped] = self._fit(picture, faces.compress(jumped), least, watch)
+            landed, moves[jumped] = self._fit(picture, faces.compress(jumped), least, watch)
+            put(faces, jumped, landed)
         return suppress(faces.compress(moves >= 0) if min(moves.tolist()) < 0 else faces, self._limits.max_overlap)
 
     def _fit(self, picture: Picture, previous: Faces, least: float, watch: Stopwatch) -> tuple[Faces, Floats]:
         large, bare_floor = previous["window"][:, 2] >= FULL_FROM_PX, self._floor - _MOST_PRIOR
-        if (count := np.count_nonzero(large)) in (0, len(previous)):
-            faces = (self._full if count else self._light).track(picture, previous, watch, bare_floor)
-        else:
-            faces = previous.copy()
-            for search, chosen in (self._full, large), (self._light, ~large):
-                faces[chosen] = search.track(picture, previous.compress(chosen), watch, bare_floor)
+        faces = self._by_size(large, previous, lambda search, own: search.track(picture, own, watch, bare_floor))
         return faces, review(faces, previous, self._theta, self._floor, least)
-
-
-def _company(sides: Floats, sure: np.ndarray) -> Floats:
-    others = np.sort(sides[sure])
-    alike = np.searchsorted(others, sides * _ALIKE, "right") - np.searchsorted(others, sides / _ALIKE) - sure
-    return _COMPANY * np.log1p((alike - 1).clip(0, 12), dtype=np.float32)
-
-
-def _quarters(faces: Faces) -> int:
-    """By how many quarter turns most of the faces are turned clockwise; 0 where they do not agree."""
-    if not len(faces):
-        return 0
-    rolls = faces["window"][:, 3] / 90
-    counts = np.bincount(np.where(np.abs(rolls - rolls.round()) < 0.3, rolls.round() % 4, 0).astype(int))
-    return int(counts.argmax()) if 2 * counts.max() > len(faces) else 0

@@ -1,16 +1,14 @@
 """The learned proposer: one small network, run on the picture and on much smaller copies of it."""
 
-import io
-
 import numpy as np
 
-from faceparse.picture import Picture
-from faceparse.vision.boxes import squares
+from faceparse.picture import Bytes, Picture
 from faceparse.vision.faces import Floats
-from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.kernels.cache import inner, kernel
+from faceparse.vision.kernels.convolution import run
 from faceparse.vision.kernels.suppression import survivors
-from faceparse.vision.learned.crops import scene
-from faceparse.vision.learned.network import session
+from faceparse.vision.learned.network import Network
+from faceparse.vision.learned.scenes import scaled, scene
 from faceparse.vision.learned.shapes import PROPOSED_SIDE_PX, SIDE_PER_HEIGHT, STRIDE_PX
 from faceparse.vision.models import Models
 from faceparse.vision.settings import ProposerSettings
@@ -23,97 +21,104 @@ _SMALLEST_SHARE = 0.75  # of the least height: a rough window may be this much s
 _OVERLAP = 0.75
 # Where there are several small faces there are often fainter ones, so that part of the picture gets a closer look.
 _CROWD, _CROWD_LOGIT, _CROWD_SIDE_PX, _CROWD_REACH, _CLOSER = 6, 0.0, 24, 2.0, 2.2
-_WHOLE = np.array([(0, 0), (1e9, 1e9)], np.float32)
+_WHOLE = 0, 0, 1 << 30, 1 << 30
 
 
 class LearnedProposer:
     def __init__(self, settings: ProposerSettings, models: Models) -> None:
-        self._network = session(models["proposer.onnx"])
-        with np.load(io.BytesIO(models["heads.npz"])) as heads:
-            self._head = heads["proposer.head"]
-        self._least_logit, self._face_px = (
-            float(np.log(settings.min_score / (1 - settings.min_score))),
-            settings.face_px,
-        )
+        network = Network.load(models["proposer.npz"])
+        last, head = network.layers[-1], network.arrays["head"]
+        self._program, self._outputs = network.program, np.array([len(network.layers), last["gate"]]) - 1
+        self._head = np.c_[head[:, :-1] * last["scale"], head[:, -1]]  # it reads bytes
+        self._least_logit = float(np.log(settings.min_score / (1 - settings.min_score)))
+        self._face_px = settings.face_px
 
     def propose(self, picture: Picture, min_height: float, watch: Stopwatch) -> Floats:
         """(n, 5): a window and a logit."""
         most = (_MOST_PIXELS / picture.width / picture.height) ** 0.5
-        scale = min(self._face_px / min_height, most)
-        least_side, found = _SMALLEST_SHARE * SIDE_PER_HEIGHT * min_height, []
-        source = _scaled(picture, scale)
-        while True:
-            found.append(self._look(picture, source))
-            if min(source.width, source.height) <= _LARGEST_SIDE_PX:
-                break
-            source = _scaled(source, 1 / _LEVEL_STEP)
-        windows = _best(np.concatenate(found), least_side)
-        small = windows[(windows[:, 4] > _CROWD_LOGIT) & (windows[:, 2] * scale < _CROWD_SIDE_PX)]
-        if len(small) >= _CROWD and (closer := min(_CLOSER * scale, most)) > scale:
-            reach = _CROWD_REACH * small[:, 2:3]
-            ends = np.array([(small[:, :2] - reach).min(0), (small[:, :2] + reach).max(0)]).clip(0)
-            windows = _best(np.r_[windows, self._look(picture, _scaled(picture, closer), ends * closer)], least_side)
+        scale, least_side = min(self._face_px / min_height, most), _SMALLEST_SHARE * SIDE_PER_HEIGHT * min_height
+        found = [self._look(picture, source := scaled(picture, scale))]
+        while min(source.width, source.height) > _LARGEST_SIDE_PX:
+            found.append(self._look(picture, source := scaled(source, 1 / _LEVEL_STEP)))
+        windows, closer = _best(np.concatenate(found), least_side), min(_CLOSER * scale, most)
+        count, bounds = _crowd(windows, _CROWD_SIDE_PX / scale, closer)
+        if count >= _CROWD and closer > scale:
+            windows = _best(np.concatenate((windows, self._look(picture, scaled(picture, closer), bounds))), least_side)
         watch.lap(PROPOSE)
         return windows
 
-    def _look(self, picture: Picture, source: Picture, ends: Floats = _WHOLE) -> Floats:
-        """The windows, in the picture's coordinates, between two corners of a scaled copy of it."""
-        (left, top), (right, bottom) = (ends // 2).astype(int).tolist()
-        planes = (
-            np.ascontiguousarray(plane[top * step : bottom * step, left * step : right * step])
-            for plane, step in zip(source.planes, (2, 1, 1), strict=True)
-        )
-        (features,) = self._network.run(None, {"blocks": scene(*planes)})
+    def _look(self, picture: Picture, source: Picture, bounds: tuple[int, int, int, int] = _WHOLE) -> Floats:
+        """The windows, in the picture's coordinates, within some blocks of a scaled copy of it."""
+        features, gate = run(self._program, scene(*source.planes, bounds), self._outputs)
         stretch = picture.width / source.width, picture.height / source.height
-        return _windows(features[0], self._head, self._least_logit, 2 * left, 2 * top, *stretch)
+        return _windows(features, gate, self._head, self._least_logit, 2 * bounds[0], 2 * bounds[1], *stretch)
 
 
-def _scaled(picture: Picture, scale: float) -> Picture:
-    half = max(1, round(picture.width * scale / 2)), max(1, round(picture.height * scale / 2))
-    sizes = (2 * half[0], 2 * half[1]), half, half
-    luma, cb, cr = (picture.plane(index, *size) for index, size in enumerate(sizes))
-    return Picture((luma, cb, cr), (2 * half[0], half[0], half[0]), *sizes[0])
-
-
+@kernel()
 def _best(windows: Floats, least_side: float) -> Floats:
-    windows = windows[windows[:, 2] >= least_side]
-    return windows[survivors(squares(windows), windows[:, 4], _OVERLAP)]
+    boxes, logits = np.empty((len(windows), 4), np.float32), np.empty(len(windows), np.float32)
+    places, count = np.empty(len(windows), np.intp), 0
+    for n in range(len(windows)):
+        x, y, side = windows[n, 0], windows[n, 1], windows[n, 2]
+        boxes[count, 0], boxes[count, 1], boxes[count, 2], boxes[count, 3] = x - side / 2, y - side / 2, side, side
+        logits[count], places[count] = windows[n, 4], n
+        count += side >= least_side
+    kept = survivors(boxes[:count], logits[:count], _OVERLAP)
+    best = np.empty((len(kept), 5), np.float32)
+    for n in range(len(kept)):
+        for k in range(5):
+            best[n, k] = windows[places[kept[n]], k]
+    return best
 
 
-@kernel(fastmath=True)
+@kernel()
+def _crowd(windows: Floats, largest_side: float, scale: float) -> tuple[int, tuple[int, int, int, int]]:
+    """How many likely windows are small, and the bounds of their surroundings, in blocks at that scale."""
+    count, left, top, right, bottom = 0, 1e9, 1e9, 0.0, 0.0
+    for n in range(len(windows)):
+        if windows[n, 4] > _CROWD_LOGIT and windows[n, 2] < largest_side:
+            x, y, reach = windows[n, 0], windows[n, 1], _CROWD_REACH * windows[n, 2]
+            left, top, right, bottom = (
+                min(left, x - reach),
+                min(top, y - reach),
+                max(right, x + reach),
+                max(bottom, y + reach),
+            )
+            count += 1
+    step = 2 / scale
+    return count, (int(max(left, 0) / step), int(max(top, 0) / step), int(right / step), int(bottom / step))
+
+
+@inner(fastmath=True)
+def _read(features: Bytes, y: int, x: int, head: Floats, output: int) -> float:
+    total = head[output, -1]
+    for k in range(features.shape[3]):
+        total += np.float32(features[0, y, x, k]) * head[output, k]
+    return total
+
+
+@kernel()
 def _windows(
-    features: Floats, head: Floats, least: float, left: int, top: int, stretch_x: float, stretch_y: float
+    features: Bytes, gate: Bytes, head: Floats, least: float, left: int, top: int, stretch_x: float, stretch_y: float
 ) -> Floats:
-    """One for each cell whose logit is at least `least` and the highest among its neighbours."""
-    rows, columns, channels = features.shape
-
-    def read(y: int, x: int, output: int) -> float:
-        total = np.float32(0)
-        for k in range(channels):
-            total += features[y, x, k] * head[output, k]
-        return total + head[output, channels]
-
-    logits = np.empty((rows, columns), np.float32)
+    """One for each cell whose logit is at least `least` and the highest among its neighbours. Maps have a border."""
+    _, rows, columns, _ = features.shape
+    logits, count = np.empty((rows, columns), np.float32), 0
     for y in range(rows):
         for x in range(columns):
-            logits[y, x] = read(y, x, 0)
-    windows, count = np.empty((rows * columns, 5), np.float32), 0
-    for y in range(rows):
-        for x in range(columns):
+            logits[y, x] = _read(features, y, x, head, 0) if gate[0, y, x, 0] else -np.inf
+            count += logits[y, x] >= least
+    windows, count = np.empty((count, 5), np.float32), 0
+    for y in range(1, rows - 1):
+        for x in range(1, columns - 1):
             highest = logits[y, x] >= least
             for k in range(9 * highest):
-                highest &= (
-                    logits[y, x]
-                    >= logits[min(max(y + k // 3 - 1, 0), rows - 1), min(max(x + k % 3 - 1, 0), columns - 1)]
-                )
+                highest &= logits[y, x] >= logits[y + k // 3 - 1, x + k % 3 - 1]
             if highest:
-                side = PROPOSED_SIDE_PX * np.exp(read(y, x, 3))
-                windows[count, 0] = (left + (x + 0.5) * STRIDE_PX + read(y, x, 1) * side) * stretch_x - 0.5
-                windows[count, 1] = (top + (y + 0.5) * STRIDE_PX + read(y, x, 2) * side) * stretch_y - 0.5
-                windows[count, 2] = side * (stretch_x + stretch_y) / 2
-                windows[count, 3], windows[count, 4] = (
-                    np.degrees(np.arctan2(read(y, x, 5), read(y, x, 4))),
-                    logits[y, x],
-                )
+                side, window = PROPOSED_SIDE_PX * np.exp(_read(features, y, x, head, 3)), windows[count]
+                window[0] = (left + (x - 0.5) * STRIDE_PX + _read(features, y, x, head, 1) * side) * stretch_x - 0.5
+                window[1] = (top + (y - 0.5) * STRIDE_PX + _read(features, y, x, head, 2) * side) * stretch_y - 0.5
+                window[2], window[4] = side * (stretch_x + stretch_y) / 2, logits[y, x]
+                window[3] = np.degrees(np.arctan2(_read(features, y, x, head, 5), _read(features, y, x, head, 4)))
                 count += 1
     return windows[:count]

@@ -14,6 +14,7 @@ class Crop(NamedTuple):
 
 GROWTH = 1.6  # F: the cells of a parts network span this many times the window's side
 CELLS = 12
+BLANK = 128  # a byte of the input that holds nothing
 FULL, LIGHT = Crop(96, 60), Crop(64, 30)
 FULL_FROM_PX = 35.0  # a window's side. Eyes and lips can be told from here up
 STRIDE_PX = 8  # of the proposer

@@ -1,13 +1,14 @@
 """The papers' appearance model: Zhu and Ramanan's filters on a HOG pyramid."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from faceparse.picture import Bytes, Picture
-from faceparse.vision.appearance import View
+from faceparse.vision.appearance import View, Views
 from faceparse.vision.faces import COMPONENTS, Faces, Floats
 from faceparse.vision.kernels.responses import Cells
 from faceparse.vision.mixture import Mixture
@@ -16,7 +17,7 @@ from faceparse.vision.paper.hog import level_features, map_size
 from faceparse.vision.paper.matlab import read_model
 from faceparse.vision.paper.pyramid import CELL, FIRST, INTERVAL, levels, scale_factor
 from faceparse.vision.stopwatch import PYRAMID, Stopwatch
-from faceparse.vision.trees import TREES, YAWS, parts_to_points, tree_of
+from faceparse.vision.trees import SIZES, TREES, YAWS, parts_to_points, tree_of
 
 if TYPE_CHECKING:
     from faceparse.vision.paper.settings import SearchSettings
@@ -58,20 +59,25 @@ class HogAppearance:
         self._to_points = [parts_to_points(tree) for tree in trees]
         self._centres = [tree["region"].reshape(-1, 2).mean(axis=0) for tree in trees]
 
-    def views(self, picture: Picture, windows: Floats, floor: float, watch: Stopwatch) -> list[list[View]]:
+    def views(self, picture: Picture, windows: Floats, floor: float, watch: Stopwatch) -> Iterator[Views]:
         rgb, every = np.ascontiguousarray(picture.rgb()), levels(picture.width, picture.height)
-        views = []
-        for x, y, side, _ in windows.tolist():
+        for owner, (x, y, side, _) in enumerate(windows.tolist()):
             chosen = every
             if self._restrict_levels:
                 level = math.ceil(INTERVAL * math.log2(side / self.detector_height) + FIRST)  # eq. 8
                 chosen = every[max(level - 1 - FIRST, 0) : max(level + 2 - FIRST, 1)]
             half = GROWTH * side / 2
-            views.append([level_view(rgb, level, (x - half, y - half, x + half, y + half)) for level in chosen])
-        watch.lap(PYRAMID)
-        return views
+            for level in chosen:
+                views = Views.of(level_view(rgb, level, (x - half, y - half, x + half, y + half)), owner)
+                watch.lap(PYRAMID)
+                yield views
 
-    def describe(self, view: View, cells: Cells, faces: Faces, index: int) -> None:
+    def describe(self, views: Views, cells: Cells, faces: Faces) -> None:
+        if (owner := views.owners[0]) >= 0:
+            view = View._make(array[0] for array in views[:-1])
+            self.describe_one(view, cells[0, : SIZES[faces[owner]["tree"]]], faces, owner)
+
+    def describe_one(self, view: View, cells: Cells, faces: Faces, index: int) -> None:
         face = faces[index]
         m, level = face["tree"], view.whole[0]
         places = part_places(view, cells)

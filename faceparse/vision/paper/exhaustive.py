@@ -7,14 +7,14 @@ import numpy as np
 
 from faceparse.errors import FaceparseError
 from faceparse.picture import Picture
-from faceparse.vision.appearance import Appearance, View
+from faceparse.vision.appearance import View
 from faceparse.vision.faces import Faces, Floats, blank_faces
 from faceparse.vision.kernels.inference import placements
 from faceparse.vision.kernels.responses import Cells, respond
 from faceparse.vision.kernels.suppression import survivors
 from faceparse.vision.mixture import Mixture
 from faceparse.vision.occlusion import judge, part_responses
-from faceparse.vision.paper.appearance import FILTER, level_view
+from faceparse.vision.paper.appearance import FILTER, HogAppearance, level_view
 from faceparse.vision.paper.pyramid import levels
 from faceparse.vision.paper.settings import SearchSettings
 from faceparse.vision.search import decision_thresholds
@@ -43,7 +43,7 @@ class Detection(NamedTuple):
     responses: Floats
 
 
-def detect_everywhere(appearance: Appearance, picture: Picture, watch: Stopwatch, settings: SearchSettings) -> Faces:
+def detect_everywhere(appearance: HogAppearance, picture: Picture, watch: Stopwatch, settings: SearchSettings) -> Faces:
     """The accepted faces, best first."""
     theta = decision_thresholds(appearance.mixture, settings)
     faces = faces_of(appearance, detections(appearance.mixture, picture, watch, float(theta[1])), theta)
@@ -51,12 +51,12 @@ def detect_everywhere(appearance: Appearance, picture: Picture, watch: Stopwatch
     return faces[faces["accepted"]]
 
 
-def faces_of(appearance: Appearance, found: list[Detection], theta: Floats) -> Faces:
+def faces_of(appearance: HogAppearance, found: list[Detection], theta: Floats) -> Faces:
     mixture, faces = appearance.mixture, blank_faces(len(found), "detect")
     for index, (view, m, score, cells, responses) in enumerate(found):
         faces[index]["tree"], faces[index]["score"] = m, score
         judge(responses, tree_of(mixture.parts, m), mixture.thresholds[m], theta, faces, index)
-        appearance.describe(view, cells, faces, index)
+        appearance.describe_one(view, cells, faces, index)
     return faces
 
 

@@ -3,5 +3,5 @@
 from pathlib import Path
 
 WEIGHTS = Path(__file__).parent
-EMBEDDER = "embedder.onnx"
-FILES = ("proposer.onnx", "light.onnx", "parts.onnx", "heads.npz", "light.npz", "parts.npz", "shots.onnx", EMBEDDER)
+EMBEDDER = "embedder.npz"
+FILES = ("proposer.npz", "light.npz", "light-trees.npz", "parts.npz", "parts-trees.npz", "shots.onnx", EMBEDDER)
