@@ -31,12 +31,6 @@ def columns_of(records: Records, fields: Sequence[Field]) -> Iterator[tuple[str,
             yield name, field, values[:, at] if field.columns and field.shape else values
 
 
-def put(records: Records, places: np.ndarray, values: Records) -> None:
-    """`records[places] = values`, which numpy would do field by field."""
-    whole = np.dtype((np.void, records.itemsize))
-    records.view(whole)[places] = values.view(whole)
-
-
 def concatenate(arrays: Iterable[Records], dtype: np.dtype) -> Records:
     """np.concatenate compares dtypes field by field for each array, which costs more than copying a small one."""
     return np.frombuffer(bytearray().join([array.tobytes() for array in arrays]), dtype)

@@ -42,7 +42,7 @@ class ChangeWatcher:
         return thumbnail.tobytes(), abrupt
 
 
-@inner()
+@inner(allocates=True)
 def _shrink(plane: Bytes, columns: int, out: Bytes) -> None:
     """Into a square. Each cell is the mean of 3 x 4 pixels spread over it."""
     side = round(len(out) ** 0.5)

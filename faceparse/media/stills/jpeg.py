@@ -1,6 +1,7 @@
 """JPEG, by whichever decoder is faster at the size that is needed."""
 
 import io
+import platform
 from contextlib import suppress
 
 import av
@@ -13,6 +14,9 @@ from faceparse.media.stills.pillow import picture_of
 from faceparse.picture import Picture
 
 _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
+# Xvid's inverse DCT skips a block's empty rows, which saves a tenth of the time. Only x86 has it in SIMD.
+_IDCT = "xvid" if platform.machine() == "x86_64" else "auto"
+_OPTIONS = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS), "idct": _IDCT}
 
 
 def read_jpeg(source: Source, image: Image.Image, shrink: int) -> tuple[Picture, str | None]:
@@ -22,7 +26,7 @@ def read_jpeg(source: Source, image: Image.Image, shrink: int) -> tuple[Picture,
     """
     if image.mode != "CMYK" and (shrink < 2 or image.info.get("progressive")):
         decoder = av.CodecContext.create("mjpeg", "r")
-        decoder.thread_count, decoder.options = 1, {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
+        decoder.thread_count, decoder.options = 1, dict(_OPTIONS)
         data = source.read_at(0, source.size)
         ends = (end := data.rfind(_END_OF_IMAGE)) >= 0 and data.find(_START_OF_SCAN, end) < 0
         with suppress(av.FFmpegError):  # libjpeg reads more variants, and says what is wrong with the rest

@@ -37,9 +37,12 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
-def inner(**options: Any) -> Callable[[Function], Function]:
-    """For a function that only kernels call. It is stored as a part of them, and needs no way in from Python."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+def inner(allocates: bool = False, **options: Any) -> Callable[[Function], Function]:
+    """For a function that only kernels call. It is stored as a part of them, and needs no way in from Python.
+
+    Unless it allocates, it counts no references to its arrays, which takes an atomic step each time.
+    """
+    return numba.njit(_nrt=allocates, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
 
 
 def _places() -> Iterator[Path]:

@@ -11,7 +11,7 @@ _clock_gettime = types.ExternalFunction("clock_gettime", types.intc(types.intc, 
 _MONOTONIC = time.CLOCK_MONOTONIC
 
 
-@inner()
+@inner(allocates=True)
 def now_ms() -> float:
     reading = np.empty(2, np.int64)  # seconds and nanoseconds
     _clock_gettime(_MONOTONIC, reading.ctypes.data)

@@ -48,7 +48,7 @@ def _first_of_row(cells: Bytes, n: int, y: int) -> int:
     return ((n * cells.shape[1] + y + 1) * cells.shape[2] + 1) * cells.shape[3]
 
 
-@inner()
+@inner(allocates=True)
 def _blank(count: int, rows: int, columns: int, channels: int, zero: float) -> Bytes:
     """A map in which only the border is filled."""
     cells = np.empty((count, rows + 2, columns + 2, channels), np.uint8)
@@ -63,7 +63,7 @@ def _blank(count: int, rows: int, columns: int, channels: int, zero: float) -> B
     return cells
 
 
-@inner()
+@inner(allocates=True)
 def _tiles(
     width: tuple[int, ...], program: Program, index: int, source: Bytes, target: Bytes, places: np.ndarray
 ) -> None:
@@ -98,7 +98,7 @@ def _tiles(
             finish(tile, scales, first_channel + channel, zero, target, writes, channel)
 
 
-@inner(error_model="numpy")
+@inner(allocates=True, error_model="numpy")
 def _convolve(program: Program, index: int, source: Bytes, gate: Bytes) -> Bytes:
     step, (count, height, width, depth) = program.steps[index], source.shape
     stride, first, channels, gated = step.stride, 1 - step.margin, step.channels, step.gate >= 0
@@ -126,7 +126,7 @@ def _convolve(program: Program, index: int, source: Bytes, gate: Bytes) -> Bytes
     return target
 
 
-@inner(fastmath={"contract"}, error_model="numpy")
+@inner(allocates=True, fastmath={"contract"}, error_model="numpy")
 def _add(source: Bytes, addend: Bytes, mix: Floats, zero: float) -> Bytes:
     """An addend of half the size is doubled first."""
     count, rows, columns, channels = source.shape
@@ -148,7 +148,7 @@ def _add(source: Bytes, addend: Bytes, mix: Floats, zero: float) -> Bytes:
     return target
 
 
-@inner()
+@inner(allocates=True)
 def _bordered(pixels: Bytes) -> Bytes:
     count, rows, columns, channels = pixels.shape
     cells = _blank(count, rows, columns, channels, INPUT_ZERO)

@@ -89,7 +89,7 @@ def placements(
     return totals, cells
 
 
-@inner(error_model="numpy")
+@inner(allocates=True, error_model="numpy")
 def best_tree(
     responses: Floats, parts: Parts, regions: Cells, bias: Floats, least: float, cells: Cells
 ) -> tuple[int, float]:

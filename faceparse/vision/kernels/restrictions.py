@@ -57,7 +57,7 @@ def around_window(
             regions[p, 1], regions[p, 3] = _cells(c * x + d * y + ty, abs(c) * width + abs(d) * height, rows)
 
 
-@inner(error_model="numpy")
+@inner(allocates=True, error_model="numpy")
 def around_face(
     parts: Parts,
     previous: Faces,

@@ -102,7 +102,7 @@ def accumulate(_: Any, tile: Any, source: Any, places: Any, at: Any, weights: An
 
 @intrinsic
 def finish(_: Any, tile: Any, scales: Any, channel: Any, zero: Any, target: Any, places: Any, at: Any) -> Any:
-    """Store each sum, times its channel's scale and plus `zero`, as the nearest byte, at its pixel's place plus `at`."""
+    """Store each sum, times its channel's scale and plus `zero`, as a byte at its pixel's place plus `at`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         given, bytes_ = _Arguments(context, builder, signature, values), ir.VectorType(_BYTE, LANES)

@@ -109,7 +109,7 @@ def _renew_signatures(luma: Bytes, columns: int, width: int, height: int, transp
     return count
 
 
-@inner(fastmath=True)
+@inner(allocates=True, fastmath=True)
 def _sample(plane: Bytes, columns: int, u: Axis, v: Axis, out: Bytes) -> None:
     """Four taps a pixel: bilinear when enlarging, and spread over the pixel's area when shrinking. Edges repeat."""
     pixels, rows, stride = len(out), len(plane), np.uint32(plane.shape[1])

@@ -7,6 +7,7 @@ import numpy as np
 from faceparse.picture import Picture
 from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, lead, new_faces, review
 from faceparse.vision.faces import FACE, NO_FACES, STAGES, Faces, Floats, blank_faces
+from faceparse.vision.kernels.cache import kernel
 from faceparse.vision.kernels.suppression import suppress, suppress_among
 from faceparse.vision.learned.appearance import LearnedAppearance
 from faceparse.vision.learned.crops import renew_signatures
@@ -22,7 +23,7 @@ from faceparse.vision.learned.evidence import (
 )
 from faceparse.vision.learned.shapes import FULL, FULL_FROM_PX, LIGHT
 from faceparse.vision.models import Models
-from faceparse.vision.records import concatenate, put
+from faceparse.vision.records import concatenate
 from faceparse.vision.search import Search
 from faceparse.vision.settings import ParseSettings
 from faceparse.vision.stopwatch import SUPPRESS, Stopwatch
@@ -105,7 +106,7 @@ class LearnedDetector:
             return fit(self._full if count else self._light, guesses)
         faces = blank_faces(len(large))
         for search, chosen in (self._full, large), (self._light, ~large):
-            put(faces, chosen, fit(search, guesses.compress(chosen, 0)))
+            _put(faces, chosen, fit(search, guesses.compress(chosen, 0)))
         return faces
 
     def _second_opinion(self, picture: Picture, first: Faces, least: float, watch: Stopwatch) -> Faces:
@@ -114,14 +115,9 @@ class LearnedDetector:
 
     def _fitted_twice(self, picture: Picture, faces: Faces, watch: Stopwatch) -> Faces:
         """Where a face is large enough for better landmarks to show."""
-        faces["track"] = range(len(faces))
-        if (large := faces["accepted"] & (faces["window"][:, 2] >= DETAILED_PX)).any():
-            (second := faces.compress(large))["window"][:, 2] *= _OTHER_VIEW
-            second = self._refit(picture, second, watch)
-            change = faces["landmarks"][second["track"]] - second["landmarks"]
-            agree = np.abs(change).mean((1, 2)) < _AGREEMENT * second["window"][:, 2]
-            second["landmarks"] += change * (agree / np.float32(2))[:, None, None]
-            put(faces, second["track"], second)
+        second = _other_views(faces)
+        if len(second):
+            _average(faces, self._refit(picture, second, watch))
         return faces
 
     def follow(self, picture: Picture, previous: Faces, watch: Stopwatch) -> Faces:
@@ -138,10 +134,44 @@ class LearnedDetector:
         if max(moves.tolist()) > _JUMP:
             jumped = moves > _JUMP
             landed, moves[jumped] = self._fit(picture, faces.compress(jumped), least, watch)
-            put(faces, jumped, landed)
+            _put(faces, jumped, landed)
         return suppress(faces.compress(moves >= 0) if min(moves.tolist()) < 0 else faces, self._limits.max_overlap)
 
     def _fit(self, picture: Picture, previous: Faces, least: float, watch: Stopwatch) -> tuple[Faces, Floats]:
         large, bare_floor = previous["window"][:, 2] >= FULL_FROM_PX, self._floor - _MOST_PRIOR
         faces = self._by_size(large, previous, lambda search, own: search.track(picture, own, watch, bare_floor))
         return faces, review(faces, previous, self._theta, self._floor, least)
+
+
+@kernel()
+def _put(faces: Faces, chosen: np.ndarray, others: Faces) -> None:
+    """`faces[chosen] = others`, which numpy would do field by field."""
+    count = 0
+    for n in range(len(faces)):
+        if chosen[n]:
+            faces[n] = others[count]
+            count += 1
+
+
+@kernel()
+def _other_views(faces: Faces) -> Faces:
+    """A smaller window on each large face, with the face's index as its `track`."""
+    views, count = np.empty_like(faces), 0
+    for n in range(len(faces)):
+        views[count] = faces[n]
+        views[count].track = n
+        views[count].window[2] *= _OTHER_VIEW
+        count += faces[n].accepted and faces[n].window[2] >= DETAILED_PX
+    return views[:count]
+
+
+@kernel()
+def _average(faces: Faces, second: Faces) -> None:
+    """Each second fit takes its first one's place, with the mean of their landmarks if they agree."""
+    for face in second:
+        own, first, apart = face.landmarks, faces[face.track].landmarks, 0.0
+        for k in range(own.size):
+            apart += abs(own[k // 68, k % 68] - first[k // 68, k % 68]) / own.size
+        for k in range(own.size * (apart < _AGREEMENT * face.window[2])):
+            own[k // 68, k % 68] = (own[k // 68, k % 68] + first[k // 68, k % 68]) / 2
+        faces[face.track] = face
