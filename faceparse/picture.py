@@ -1,5 +1,6 @@
 """A picture as its decoder left it, with the way to show it. No full-size copy is made until someone asks for one."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -46,8 +47,7 @@ class Picture:
         if self.transposed:
             width, height = height, width
         while plane.shape[1] >= 2 * width and plane.shape[0] >= 2 * height:  # only halving has a fast area filter
-            even = plane[: plane.shape[0] & ~1, : plane.shape[1] & ~1]
-            plane = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            plane = _halved(plane)
         if plane.shape != (height, width):
             plane = cv2.resize(plane, (width, height))
         if self.transposed:
@@ -62,18 +62,18 @@ class Picture:
 
     def crop(self, to_picture: np.ndarray, width: int, height: int) -> Bytes:
         """RGB pixels from where the (2, 3) map sends them in the shown picture. Beyond its edge it is black."""
-        to_picture = np.vstack([to_picture, (0, 0, 1)])
-        planes = []
+        planes, whole = [], np.array([*to_picture.tolist(), (0, 0, 1)])
         for index, black in enumerate((0 if self.full_range else 16, 128, 128)):
             plane = self.planes[index][:, : self.columns[index]]
-            planes.append(_warped(plane, self.to_plane(*plane.shape) @ to_picture, width, height, black))
+            planes.append(_warped(plane, (self.to_plane(*plane.shape) @ whole).tolist(), width, height, black))
         return self._coloured(planes)
 
     def to_plane(self, rows: int, columns: int) -> np.ndarray:
         """The (2, 3) map from the shown picture's pixels to those of a stored plane of that size."""
         across, down = (-1 if self.flip_x else 1) / self.width, (-1 if self.flip_y else 1) / self.height
-        shares = np.array([[across, 0, across / 2 + self.flip_x], [0, down, down / 2 + self.flip_y]])
-        return (shares[::-1] if self.transposed else shares) * [[columns], [rows]] - (0, 0, 0.5)
+        x, y = (rows, columns) if self.transposed else (columns, rows)
+        axes = (across * x, 0, (across / 2 + self.flip_x) * x - 0.5), (0, down * y, (down / 2 + self.flip_y) * y - 0.5)
+        return np.array(axes[::-1] if self.transposed else axes)
 
     def shown(self, width: int, height: int, orientation: int) -> "Picture":
         """For a picture as stored: the same at that size, and turned as the EXIF orientation says."""
@@ -116,19 +116,25 @@ def _to_rgb(matrix: tuple[float, float], full_range: bool) -> np.ndarray:
     return np.c_[mixing, -mixing @ (0 if full_range else 16, 128, 128)]
 
 
-def _warped(plane: np.ndarray, to_plane: np.ndarray, width: int, height: int, outside: int) -> Bytes:
+def _warped(plane: np.ndarray, to_plane: list[list[float]], width: int, height: int, outside: int) -> Bytes:
     """Where it shrinks, the region is halved first, so that fine detail does not turn into noise."""
     if plane.size <= 4:  # the blank colour of a grey picture
         return np.full((height, width), plane[0, 0], np.uint8)
-    if (step := min(np.hypot(*to_plane[0, :2]), np.hypot(*to_plane[1, :2]))) >= 2:
-        corners = to_plane @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]
-        left, top = (corners.min(1) - 2 * step).astype(int).clip(0, np.array(plane.shape[::-1]) - 1)
-        right, bottom = np.maximum((corners.max(1) + 2 * step).astype(int), (left + 1, top + 1))
-        plane, to_plane = plane[top:bottom, left:right], to_plane - [[0, 0, left], [0, 0, top]]
+    if (step := min(math.hypot(*axis[:2]) for axis in to_plane)) >= 2:
+        spans = []
+        for (across, down, origin), size in zip(to_plane, plane.shape[::-1], strict=True):
+            corners = [origin + across * x + down * y for x in (0, width) for y in (0, height)]
+            first = min(max(int(min(corners) - 2 * step), 0), size - 1)
+            spans.append(slice(first, max(int(max(corners) + 2 * step), first + 1)))
+        plane = plane[spans[1], spans[0]]
+        to_plane = [[a, b, origin - span.start] for (a, b, origin), span in zip(to_plane, spans, strict=True)]
         while step >= 2 and min(plane.shape) >= 2:
-            plane = cv2.resize(
-                plane[: len(plane) & ~1, : plane.shape[1] & ~1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
-            )
-            to_plane, step = (to_plane - (0, 0, 0.5)) / 2, step / 2
+            plane, step = _halved(plane), step / 2
+            to_plane = [[a / 2, b / 2, (origin - 0.5) / 2] for a, b, origin in to_plane]
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(plane, to_plane, (width, height), flags=flags, borderValue=outside))
+    return np.asarray(cv2.warpAffine(plane, np.array(to_plane), (width, height), flags=flags, borderValue=outside))
+
+
+def _halved(plane: np.ndarray) -> np.ndarray:
+    even = plane[: len(plane) & ~1, : plane.shape[1] & ~1]
+    return cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

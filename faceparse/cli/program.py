@@ -1,5 +1,6 @@
 """What the commands share: their exit statuses, how they end, and their common options."""
 
+import gc
 import os
 import signal
 import sys
@@ -12,7 +13,7 @@ from typing import Any, NoReturn
 import click
 
 from faceparse.errors import FaceparseError, UnexpectedError
-from faceparse.run.startup import do_without_pandas
+from faceparse.run.startup import do_without
 from faceparse.wording import cause, printable
 
 INCOMPLETE, UNUSABLE, INTERRUPTED = 1, 2, 130
@@ -64,6 +65,7 @@ def _end(message: str, status: int) -> NoReturn:
 
 def finish(summary: Any) -> None:
     click.echo(summary)
+    gc.freeze()  # or Python would search all that it has imported for garbage as it ends
     sys.exit(0 if summary.complete else INCOMPLETE)
 
 
@@ -79,7 +81,7 @@ def main() -> None:
     Exit status: 0 if all went well, 1 if it finished but a file is partial or failed, 2 if it could not run or go on.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread for each core
-    do_without_pandas()
+    do_without("pandas")
 
 
 def _all_of(*decorators: Decorator) -> Decorator:

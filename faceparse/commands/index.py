@@ -86,9 +86,10 @@ def index(
             stage = Stage(
                 "faceparse.stages.detect:Detect", options, f"{recipe.id} {people and models.people_fingerprint}"
             )
+            meanwhile = grouping.load_grouping if people else lambda: None
             job = Job(ledger, display, settings, workers, address)
             try:
-                job.run(stage, changes, summary, writer.commit, writer.wanted, found.example)
+                job.run(stage, changes, summary, writer.commit, writer.wanted, found.example, meanwhile)
             except KeyboardInterrupt as stop:
                 if writer.replacing:
                     stop.add_note(NOTHING_REPLACED)

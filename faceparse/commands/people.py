@@ -1,6 +1,7 @@
 """`faceparse people`: embed the files that lack it, and group."""
 
 import json
+from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
@@ -97,6 +98,11 @@ def indexed_items(files: pa.Table) -> list[Item]:
     ]
 
 
+def load_grouping() -> None:
+    """Its libraries take over half a second to import."""
+    import_module("faceparse.vision.grouping")
+
+
 def update(job: Job, models: Models, afresh: bool = False) -> Summary:
     """Bring the embed and group stages up to date with the detect stage."""
     ledger, summary = job.ledger, Summary(job.ledger.layout.root, "Embedded")
@@ -113,7 +119,7 @@ def update(job: Job, models: Models, afresh: bool = False) -> Summary:
         ledger.commit(change)
 
     items = indexed_items(lacking)
-    job.run(stage, items, summary, commit, lambda shards: not shards[0].error)
+    job.run(stage, items, summary, commit, lambda shards: not shards[0].error, meanwhile=load_grouping)
     job.display.state = "grouping"
     summary.unchanged = +summary.unchanged
     summary.notes.append(

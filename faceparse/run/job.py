@@ -56,10 +56,11 @@ class Job:
         commit: Callable[[Files, Change], None],
         wanted: Callable[[list[Result]], bool] = lambda _: True,
         example: str | None = None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> None:
         """`commit` is given finished files and a change that adds their part. `wanted` may keep a file from that.
 
-        `example` is an input that every node of a cluster must see.
+        `example` is an input that every node of a cluster must see. `meanwhile` is called while Ray starts.
         """
         started, layout = time.monotonic(), self.ledger.layout
         passed_on = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
@@ -86,6 +87,7 @@ class Job:
                 layout.write_json(layout.work(context.token), {})
                 link = running.enter_context(linked(self.address, self.workers, listing.useful_workers()))
                 link.send(pickle.dumps(context), example)
+                meanwhile()
                 summary.faces += self._drive(link, listing, plan, commit, {result.piece for result in leftovers})
         self.ledger.sweep()
         if tracebacks:

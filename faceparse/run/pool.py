@@ -19,6 +19,7 @@ from typing import Any
 
 from faceparse.errors import FaceparseError
 from faceparse.run import local, workers
+from faceparse.run.startup import do_without
 from faceparse.wording import cause
 
 _CONNECT_S, _CHECK_S = 20, 60
@@ -136,6 +137,7 @@ def serve(link: Connection, connection: AbstractContextManager[None] | None = No
 
 
 def main(descriptor: int, address: str, cpus: int, most_useful: int, folder: str) -> None:
+    do_without("pyarrow", "pydantic")
     try:
         serve(
             Connection(descriptor),

@@ -1,16 +1,18 @@
 """For processes that run nothing but faceparse."""
 
 import sys
+from dataclasses import dataclass
 
 
-class _NoPandas:
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        if name == "pandas":
+@dataclass(frozen=True)
+class _Refusal:
+    package: str
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == self.package:
             raise ModuleNotFoundError(name=name)
 
 
-def do_without_pandas() -> None:
-    """Where it is installed, Arrow imports it on making any array, which takes 0.2 s."""
-    if _NoPandas not in sys.meta_path:  # type: ignore[comparison-overlap]
-        sys.meta_path.insert(0, _NoPandas)  # type: ignore[arg-type]
+def do_without(*packages: str) -> None:
+    """Arrow imports pandas where it is installed, and Ray imports Arrow and pydantic. Each takes about 0.2 s."""
+    sys.meta_path[:0] = [each for each in map(_Refusal, packages) if each not in sys.meta_path]  # type: ignore[misc]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from faceparse.errors import FaceparseError
 from faceparse.run.local import OWN_RAY
-from faceparse.run.startup import do_without_pandas
+from faceparse.run.startup import do_without
 from faceparse.storage.locations import stat
 from faceparse.storage.store import OUTAGE, StorageError
 from faceparse.wording import cause
@@ -47,7 +47,7 @@ def _load(context: "Context") -> "Engine":
         _check_shared(context)
         gc.disable()  # imports make many objects and no garbage
         if os.environ.get(OWN_RAY):
-            do_without_pandas()
+            do_without("pandas")
         import cv2
 
         from faceparse.run.engine import Engine

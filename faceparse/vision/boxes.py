@@ -18,11 +18,6 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return shared / ((a[:, 2] * a[:, 3])[:, None] + b[:, 2] * b[:, 3] - shared + 1e-9)
 
 
-def overlapping(a: np.ndarray, b: np.ndarray, share: float) -> np.ndarray:
-    """(len(a), len(b)): which pairs have more than that share of the smaller area in common."""
-    return intersections(a, b) > share * np.minimum((a[:, 2] * a[:, 3])[:, None], b[:, 2] * b[:, 3])
-
-
 def pair(a: np.ndarray, b: np.ndarray, least: float = SAME_FACE) -> list[tuple[int, int]]:
     """Indices of the boxes that are the same face, one to one, best overlap first."""
     overlaps = iou(a, b)

@@ -5,10 +5,9 @@ from typing import Protocol
 import numpy as np
 
 from faceparse.picture import Picture
-from faceparse.vision.boxes import overlapping, squares
 from faceparse.vision.faces import NO_FACES, STAGES, Faces, Floats
 from faceparse.vision.kernels.cache import kernel
-from faceparse.vision.kernels.suppression import overlaps, suppress_among
+from faceparse.vision.kernels.suppression import overlaps, square, suppress_among
 from faceparse.vision.occlusion import is_face
 from faceparse.vision.stopwatch import Stopwatch
 
@@ -41,9 +40,14 @@ class Detector(Protocol):
         """Run each kernel once."""
 
 
+@kernel()
 def claims(windows: Floats, known: Faces) -> np.ndarray:
     """(windows, known): which faces account for which of the proposer's windows."""
-    return overlapping(squares(windows), squares(known["window"]), _CLAIM)
+    claimed = np.empty((len(windows), len(known)), np.bool_)
+    for n in range(len(windows)):
+        for other in range(len(known)):
+            claimed[n, other] = overlaps(square(windows[n]), square(known[other].window), _CLAIM)
+    return claimed
 
 
 def new_faces(faces: Faces, known: Faces, least_height: float, overlap: float) -> Faces:
@@ -52,12 +56,21 @@ def new_faces(faces: Faces, known: Faces, least_height: float, overlap: float) -
 
 
 @kernel()
-def _are_new(faces: Faces, known: Faces, least_height: float, overlap: float) -> np.ndarray:
-    new = np.empty(len(faces), np.bool_)
+def apart_from(faces: Faces, known: Faces, overlap: float) -> np.ndarray:
+    """Which faces are none of the known ones."""
+    apart = np.empty(len(faces), np.bool_)
     for n in range(len(faces)):
-        new[n] = faces[n].accepted and max(faces[n].box[2], faces[n].box[3]) >= least_height
+        apart[n] = True
         for other in range(len(known)):
-            new[n] &= not overlaps(faces[n].box, known[other].box, overlap)
+            apart[n] &= not overlaps(faces[n].box, known[other].box, overlap)
+    return apart
+
+
+@kernel()
+def _are_new(faces: Faces, known: Faces, least_height: float, overlap: float) -> np.ndarray:
+    new = apart_from(faces, known, overlap)
+    for n in range(len(faces)):
+        new[n] &= faces[n].accepted and max(faces[n].box[2], faces[n].box[3]) >= least_height
     return new
 
 

@@ -1,5 +1,6 @@
 """Faces to vectors that are alike for one person."""
 
+import cv2
 import numpy as np
 
 from faceparse.errors import FaceparseError
@@ -16,8 +17,12 @@ SEEN = np.s_[16:, 16:96]  # the part of an aligned face that the shipped network
 LEAST_CERTAINTY = 0.48  # a shorter vector tells too little to say who it is
 
 
+def _lengths(vectors: Floats) -> Floats:
+    return np.sqrt(np.vecdot(vectors, vectors))[..., None]
+
+
 def unit(vectors: Floats) -> Floats:
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
+    return vectors / (_lengths(vectors) + 1e-9)
 
 
 def likenesses(directions: Floats, kinds: Floats) -> Floats:
@@ -29,16 +34,17 @@ def likenesses(directions: Floats, kinds: Floats) -> Floats:
 def centred(vectors: Floats, kinds: Floats, means: Floats) -> Floats:
     """Take from each vector what the strangers who look like it have in common. Its length stays."""
     directions = unit(vectors)
-    return unit(directions - likenesses(directions, kinds) @ means) * np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return unit(directions - likenesses(directions, kinds) @ means) * _lengths(vectors)
 
 
 class _ShippedNetwork:
     def __init__(self, model: bytes) -> None:
         self._network = Network.load(model)
+        self.size = self._network.arrays["kinds"].shape[1]
 
-    def __call__(self, rgb: np.ndarray) -> Floats:
-        vector = self._network(np.ascontiguousarray(rgb[SEEN])[None]).ravel()
-        return centred(vector, self._network.arrays["kinds"], self._network.arrays["means"])
+    def __call__(self, faces: list[np.ndarray]) -> Floats:
+        vectors = self._network(np.array([rgb[SEEN] for rgb in faces]))[:, 0, 0]
+        return centred(vectors, self._network.arrays["kinds"], self._network.arrays["means"])
 
 
 class _OwnNetwork:
@@ -69,7 +75,7 @@ class Embedder:
         try:
             if settings and settings.model:
                 self._own = _OwnNetwork(models["people"], settings)
-            self.size = len((self._own or self._shipped)(blank))
+            self.size = len(self._own(blank)) if self._own else self._shipped.size
         except Exception as error:  # onnxruntime's errors share no base class
             reason = " ".join(str(error).split())[:200]
             raise FaceparseError(
@@ -79,10 +85,11 @@ class Embedder:
     def __call__(self, picture: Picture, faces: Faces) -> Floats:
         vectors = np.zeros((len(faces), self.size), np.float32)
         for n, face in enumerate(faces):
-            vector = self._shipped(rgb := aligned(picture, face))
+            rgb = aligned(picture, face)
             if self._own:
-                vector = unit(np.nan_to_num(self._own(rgb))) * np.linalg.norm(vector)
+                vectors[n] = unit(np.nan_to_num(self._own(rgb))) * _lengths(self._shipped([rgb])[0])
             elif face["track"] < 0:  # a still has no other frames to even out the network's errors
-                vector = (vector + self._shipped(rgb[:, ::-1])) / 2
-            vectors[n] = vector
+                vectors[n] = self._shipped([rgb, cv2.flip(rgb, 1)]).mean(0)
+            else:
+                vectors[n] = self._shipped([rgb])[0]
         return vectors

@@ -81,13 +81,14 @@ NO_FACES = blank_faces(0)
 
 def quality(faces: Faces) -> Floats:
     """From 0 to 1, how good a picture of the person each face is: sharp, large, frontal, uncovered, eyes open, sure."""
-    facing = np.cos(np.radians(np.nan_to_num(faces["angles"][:, :2]))).prod(1).clip(0)
-    eyes = np.nan_to_num(faces["openness"][:, :2], nan=0.8).mean(1)
+    turns, openness, sharpness = np.cos(np.radians(faces["angles"][:, :2])), faces["openness"], faces["sharpness"]
+    turns, openness = np.fmin(turns, 1), np.where(np.isnan(openness), np.float32(0.8), openness)  # fmin skips a NaN
+    facing, eyes, height = np.maximum(turns[:, 0] * turns[:, 1], 0), openness[:, 0] + openness[:, 1], faces["box"][:, 3]
     return (
-        (0.1 + 0.9 * np.nan_to_num(faces["sharpness"], nan=0.6))
-        * (faces["box"][:, 3] / (faces["box"][:, 3] + 40))
+        (0.1 + 0.9 * np.where(np.isnan(sharpness), np.float32(0.6), sharpness))
+        * (height / (height + 40))
         * (0.15 + 0.85 * facing**2)
-        * (0.6 + 0.4 * eyes)
-        * np.where(faces["occluded"], 0.4, 1)
-        * (0.2 + 0.8 / (1 + np.exp(2 - faces["score"].clip(-20, 20) / 2.5)))
-    ).astype(np.float32)
+        * (0.6 + 0.2 * eyes)
+        * np.where(faces["occluded"], np.float32(0.4), np.float32(1))
+        * (0.2 + 0.8 / (1 + np.exp(2 - np.maximum(np.minimum(faces["score"], 20), -20) / 2.5)))
+    )

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from faceparse.picture import Bytes
 from faceparse.vision.faces import Floats
+from faceparse.vision.kernels.cache import kernel
 
 DRIFT = 0.2  # a signature this far from the one last embedded is worth embedding again
 _ANOTHER, _THE_SAME = 0.16, 0.35  # cosines: below the first it is someone else, and from the second it adds to the look
@@ -17,10 +19,15 @@ _RESUMING = 0.31
 _IN_PLACE_S, _IN_PLACE_SIDES = 0.5, 0.8
 
 
-def distance(a: np.ndarray, b: np.ndarray) -> Floats:
+@kernel(fastmath=True)
+def distance(a: Bytes, b: Bytes) -> float:
     """Between signatures, which are a face's luma on a coarse grid: 0 for the same picture, 1 for unrelated ones."""
-    a, b = (each - each.mean(-1, keepdims=True, dtype=np.float32) for each in (a, b))
-    return 1 - (a * b).sum(-1) / np.sqrt((a * a).sum(-1) * (b * b).sum(-1) + 1)
+    sum_a = sum_b = both = of_a = of_b = 0.0
+    for k in range(len(a)):
+        x, y = float(a[k]), float(b[k])
+        sum_a, sum_b, both, of_a, of_b = sum_a + x, sum_b + y, both + x * y, of_a + x * x, of_b + y * y
+    spread = (of_a - sum_a**2 / len(a)) * (of_b - sum_b**2 / len(a))
+    return 1 - (both - sum_a * sum_b / len(a)) / np.sqrt(spread + 1)
 
 
 @dataclass(slots=True)

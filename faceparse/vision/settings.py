@@ -21,7 +21,7 @@ class FaceSettings(Section):
 
 class ProposerSettings(Section):
     kind: Literal["learned", "viola-jones", "none"] = Field("learned", description="`none` searches everywhere.")
-    min_score: float = Field(0.22, gt=0, lt=1, description="Least confidence that is worth a Face-Detect.")
+    min_score: float = Field(0.27, gt=0, lt=1, description="Least confidence that is worth a Face-Detect.")
     weight: float = Field(2.25, ge=0, le=10, description="How much of the learned proposer's logit goes into a score.")
     face_px: float = Field(10, ge=8, le=48, description="Height at which it sees the smallest face.")
     every_frames: int = Field(18, ge=1, le=64, description="Most frames between passes.")

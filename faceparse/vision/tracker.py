@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from faceparse.picture import Picture
-from faceparse.vision.boxes import overlapping
-from faceparse.vision.detector import Detector
+from faceparse.vision.detector import Detector, apart_from
 from faceparse.vision.embedder import Embedder
 from faceparse.vision.faces import FACE, NO_FACES, Faces, quality
 from faceparse.vision.frames import Parsed
@@ -177,7 +176,7 @@ class Tracker:
             assert frame.picture is not None
             frame.parsed.watch.restart()
             faces = self._detector.follow(frame.picture, faces, frame.parsed.watch)
-            faces = faces[~overlapping(faces["box"], frame.faces["box"], self._settings.faces.max_overlap).any(1)]
+            faces = faces.compress(apart_from(faces, frame.faces, self._settings.faces.max_overlap))
             frame.parsed.watch.lap(SUPPRESS)
             sightings.append((frame, faces))
         return sightings[::-1]
@@ -196,10 +195,10 @@ class Tracker:
         for number, run in _runs([(frame, frame.faces) for frame in self._unseen]).items() if self._embedder else ():
             track = self._tracks[number]
             assert track.look
-            signatures = np.array([track.look.signature, *(face["signature"][0] for _, face in run)])
-            if distance(signatures[0], signatures[-1]) < DRIFT:
+            if distance(track.look.signature, run[-1][1]["signature"][0]) < DRIFT:
                 continue
-            steps = distance(signatures[:-1], signatures[1:])
+            signatures = [track.look.signature, *(face["signature"][0] for _, face in run)]
+            steps = np.array(list(map(distance, signatures, signatures[1:])))
             steps[0] /= 2  # that one may span many frames
             at = int(steps.argmax())
             look = self._look_of(run[max(at, len(run) - 4) :])
@@ -252,7 +251,7 @@ class Tracker:
         self._unconfirmed.discard(track)
         del self._tracks[track]
         for frame in self._held:
-            frame.faces = frame.faces[frame.faces["track"] != track]
+            frame.faces = frame.faces.compress(frame.faces["track"] != track)
 
     def _release(self) -> list[Parsed]:
         """The held frames before the first that shows an unconfirmed track."""

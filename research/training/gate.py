@@ -8,9 +8,10 @@ from torch.nn import functional
 from faceparse.picture import Bytes
 from faceparse.vision.kernels.convolution import run, values
 from faceparse.vision.learned.network import LAYER, Network
+from faceparse.vision.learned.shapes import GATED_LOGIT
 
 _HIDDEN = 32  # the fewest channels that a layer can have
-_LEAST_LOGIT, _MISSED = -2.0, 0.002  # it shuts on this share of the cells where the proposer's logit is over that
+_MISSED = 0.002  # the share of the wanted cells on which it shuts
 _STEPS, _BATCH, _RATE = 4000, 2048, 0.01
 
 
@@ -49,7 +50,7 @@ def _arrays(name: str, linear: nn.Module) -> dict[str, np.ndarray]:
 def gated(network: Network, scenes: Bytes) -> Network:
     """The proposer with a gate, which learns from its own answers on (n, rows, columns, 8) scenes."""
     inputs, logits = _cells(network, scenes)
-    last, count, wanted = network.layers[-1:].copy(), len(network.layers), logits > _LEAST_LOGIT
+    last, count, wanted = network.layers[-1:].copy(), len(network.layers), logits > GATED_LOGIT
     net = _fitted(inputs, scale := float(network.layers["scale"][(source := last["source"][0]) - 1]), wanted)
     faces = torch.from_numpy(inputs[wanted]).float() * scale
     net[2].bias -= net(faces).quantile(_MISSED)

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import onnx.parser
 import pytest
 from PIL import Image
 
@@ -12,7 +13,6 @@ from faceparse.errors import FaceparseError
 from faceparse.view.render import render
 from faceparse.view.report import report
 from faceparse.view.status import status
-from faceparse.vision.learned.weights import WEIGHTS
 from tests.archive import plain_read, upload
 from tests.clips import SAMPLES, scene
 
@@ -137,8 +137,12 @@ def test_forgetting_leaves_no_vector_and_no_name_in_any_file(index):
     assert not kept(vectors["onaut.jpg"]) and status(index).people is None and status(index).faces == 102
 
 
-def test_vectors_of_different_models_are_never_compared(index):
-    own = {"people.model": str(WEIGHTS / "embedder.onnx"), "people.channels": "bgr"}
+def test_vectors_of_different_models_are_never_compared(index, tmp_path):
+    pixels = "(float[1, 3, 112, 112] rgb) => (float[1, 3, 7, 7] vector)"
+    means = "AveragePool <kernel_shape = [16, 16], strides = [16, 16]>"
+    graph = f'<ir_version: 8, opset_import: ["": 13]> own {pixels} {{ vector = {means} (rgb) }}'
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "own.onnx")
+    own = {"people.model": str(tmp_path / "own.onnx"), "people.channels": "bgr", "people.mean": 128}
     before = set(plain_read(index, "embeddings")["model"].to_pylist())
     with pytest.raises(FaceparseError, match="--refresh"):
         faceparse.people(index, overrides=own)

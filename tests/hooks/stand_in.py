@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from faceparse.vision.boxes import overlapping, pair
+from faceparse.vision.boxes import pair
 from faceparse.vision.cutter import Change
+from faceparse.vision.detector import apart_from
 from faceparse.vision.faces import NO_FACES, blank_faces
 
 
@@ -17,7 +18,7 @@ class Squares:
         faces["landmarks"] = boxes[:, :2, None] + np.arange(68)
         faces["angles"] = 10, np.nan, 30
         faces["visibility"] = np.linspace(0, 1, 11)
-        return faces[~overlapping(faces["box"], known["box"], 0.5).any(1)]
+        return faces[apart_from(faces, known, 0.5)]
 
     def follow(self, picture, previous, watch):
         faces = self.find(picture, watch)

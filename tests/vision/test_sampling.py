@@ -6,7 +6,7 @@ import pytest
 
 from faceparse.picture import Picture
 from faceparse.vision.learned.crops import crops
-from faceparse.vision.learned.scenes import scene
+from faceparse.vision.learned.scenes import scaled, scene
 from faceparse.vision.learned.shapes import CELLS, CONTRAST, CONTRAST_FLOOR, FULL
 
 
@@ -50,6 +50,28 @@ def test_windows_far_outside_a_tiny_picture_repeat_its_edge(size):
     blocks, *_ = crops(picture, np.array([[0, 0, 5000, 30], [-1e4, 1e4, 3, 0]], np.float32), FULL)
     assert (blocks[..., :4] == 128).all()
     assert (blocks[..., 5] == picture.planes[2][0, 0]).all()
+
+
+@pytest.mark.parametrize("orientation", list(product((False, True), repeat=3)))
+def test_scaling_equals_a_plain_resize_of_the_shown_picture(orientation):
+    random = np.random.default_rng(sum(orientation))
+    for scale in 1, 0.5, 0.25, *random.uniform(0.1, 2.3, 4):
+        rgb = smooth(random, *(size := 16 * random.integers(20, 30, 2)))
+        small = scaled(stored(rgb, *orientation), scale)
+        assert np.abs((small.width, small.height) - size * scale).max() <= 1
+        for plane, whole, step in zip(small.planes, Picture.from_rgb(rgb).planes, (1, 2, 2), strict=True):
+            assert np.abs(np.multiply(plane.shape, step) - (small.height, small.width)).max() <= 2
+            plain = cv2.resize(whole, plane.shape[::-1], interpolation=cv2.INTER_AREA)
+            assert np.abs(plane.astype(int) - plain).mean() < 2
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 500), (500, 1), (3, 3)])
+@pytest.mark.parametrize("scale", [0.01, 0.5, 1, 3])
+def test_a_tiny_picture_scales_to_its_own_colour(size, scale):
+    picture = Picture.from_rgb(np.full((*size, 3), (200, 40, 40), np.uint8))
+    small = scaled(picture, scale)
+    assert [np.unique(plane).tolist() for plane in small.planes] == [[plane[0, 0]] for plane in picture.planes]
+    assert scene(*small.planes)[0, 0, 0, 5] == picture.planes[2][0, 0]
 
 
 def test_a_scene_is_padded_with_grey():

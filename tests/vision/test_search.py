@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from faceparse.vision.appearance import View
+from faceparse.vision.appearance import View, Views
 from faceparse.vision.faces import FACE, STAGES
 from faceparse.vision.kernels.inference import placements
 from faceparse.vision.kernels.responses import respond
@@ -45,19 +45,19 @@ class Scene:
             self.bias[tree] = 1
 
     def views(self, picture, windows, tracking, watch):
-        views = []
-        for x, y, side, roll in windows:
+        for owner, (x, y, side, roll) in enumerate(windows):
             cos, sin = np.cos(np.radians(roll)), np.sin(np.radians(roll))
             turn = np.array([[cos, -sin], [sin, cos]]) * side / SIDE
             to_picture = np.c_[turn, (x, y) - turn.sum(axis=1) * (SIDE - 1) / 2].astype(np.float32)
-            views.append([View(self.features, to_picture, self.bias, np.array([x, y, side, roll]))])
-        return views
+            yield Views.of(View(self.features, to_picture, self.bias, np.array([x, y, side, roll])), owner)
 
-    def describe(self, view, cells, faces, index):
-        self.found = cells.copy()
-        tree = tree_of(self.mixture.parts, faces[index]["tree"])
-        faces[index]["landmarks"] = view.to_picture @ np.c_[cells, np.ones(len(cells))].T @ parts_to_points(tree)
-        faces[index]["window"] = view.whole
+    def describe(self, views, cells, faces):
+        if views.owners[0] >= 0:
+            face = faces[views.owners[0]]
+            tree = tree_of(self.mixture.parts, face["tree"])
+            self.found = cells[0, : len(tree)]
+            face["landmarks"] = views.to_picture[0] @ np.c_[self.found, np.ones(len(tree))].T @ parts_to_points(tree)
+            face["window"] = views.whole[0]
 
 
 def detect(scene, windows=WINDOW, floor=None, **settings):

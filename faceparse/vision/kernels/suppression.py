@@ -6,9 +6,17 @@ from numpy.typing import NDArray
 from faceparse.vision.faces import Faces, Floats
 from faceparse.vision.kernels.cache import inner, kernel
 
+Box = tuple[float, float, float, float]  # x, y, width and height
+
 
 @inner()
-def overlaps(a: Floats, b: Floats, share: float) -> bool:
+def square(window: Floats) -> Box:
+    """A window as a box, with its roll left out."""
+    return window[0] - window[2] / np.float32(2), window[1] - window[2] / np.float32(2), window[2], window[2]
+
+
+@inner()
+def overlaps(a: Floats | Box, b: Floats | Box, share: float) -> bool:
     """Whether two boxes have more than that share of the smaller one in common."""
     width, height = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0]), min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
     return min(width, height) > 0 and width * height > share * min(a[2] * a[3], b[2] * b[3])

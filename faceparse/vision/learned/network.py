@@ -40,8 +40,22 @@ class Network:
     def save(self, path: Path) -> None:
         np.savez(path, layers=self.layers, **self.arrays)  # type: ignore[arg-type]
 
+    def _check(self) -> None:
+        """The kernels check no index."""
+        depths = [self.arrays[f"{self.layers['name'][0]}.kernel"].shape[3]]
+        for name, source, addend, gate, stride, margin, *_ in self.layers.tolist():
+            sound = source >= 0 and max(source, addend, gate) < len(depths)
+            if sound and addend < 0:
+                channels, _, columns, depth = (taps := self.arrays[f"{name}.kernel"]).shape
+                sound = depth == depths[source] and columns * depth % 4 == 0 and stride > 0 and margin <= 1
+                sound &= channels % 32 * (channels % 48) == 0 and max(-int(taps.min()), taps.max()) <= 64
+            if not sound or (addend >= 0 and depths[addend] != depths[source]):
+                raise ValueError(f"the layer {name} does not fit its network")
+            depths.append(channels if addend < 0 else depths[source])
+
     @cached_property
     def program(self) -> Program:
+        self._check()
         steps, weights, biases, scales = np.zeros(len(self.layers), STEP), [], [], []
         for field in LAYER.names[1:]:  # type: ignore[index]
             steps[field] = self.layers[field]

@@ -6,31 +6,33 @@ from faceparse.picture import Bytes, Picture
 from faceparse.vision.faces import Floats
 from faceparse.vision.kernels.cache import inner, kernel
 from faceparse.vision.kernels.convolution import run
-from faceparse.vision.kernels.suppression import survivors
+from faceparse.vision.kernels.suppression import square, survivors
 from faceparse.vision.learned.network import Network
 from faceparse.vision.learned.scenes import scaled, scene
-from faceparse.vision.learned.shapes import PROPOSED_SIDE_PX, SIDE_PER_HEIGHT, STRIDE_PX
+from faceparse.vision.learned.shapes import GATED_LOGIT, PROPOSED_SIDE_PX, SIDE_PER_HEIGHT, STRIDE_PX
 from faceparse.vision.models import Models
 from faceparse.vision.settings import ProposerSettings
 from faceparse.vision.stopwatch import PROPOSE, Stopwatch
 
 _LARGEST_SIDE_PX = 64  # that one level finds well
-_LEVEL_STEP = 3
+_LEVEL_STEP = 4
 _MOST_PIXELS = 16e6  # in the network's input, which bounds its memory; only settings far below the defaults reach it
 _SMALLEST_SHARE = 0.75  # of the least height: a rough window may be this much smaller than its face
 _OVERLAP = 0.75
 # Where there are several small faces there are often fainter ones, so that part of the picture gets a closer look.
-_CROWD, _CROWD_LOGIT, _CROWD_SIDE_PX, _CROWD_REACH, _CLOSER = 6, 0.0, 24, 2.0, 2.2
+_CROWD, _CROWD_LOGIT, _CROWD_SIDE_PX, _CROWD_REACH, _CLOSER = 4, -0.5, 24, 3.0, 2.0
 _WHOLE = 0, 0, 1 << 30, 1 << 30
 
 
 class LearnedProposer:
     def __init__(self, settings: ProposerSettings, models: Models) -> None:
         network = Network.load(models["proposer.npz"])
+        self._least_logit = float(np.log(settings.min_score / (1 - settings.min_score)))
+        if self._least_logit < GATED_LOGIT:  # the gate must stand open
+            network.arrays["gate.2.kernel"][:], network.arrays["gate.2.bias"][:] = 0, 1
         last, head = network.layers[-1], network.arrays["head"]
         self._program, self._outputs = network.program, np.array([len(network.layers), last["gate"]]) - 1
         self._head = np.c_[head[:, :-1] * last["scale"], head[:, -1]]  # it reads bytes
-        self._least_logit = float(np.log(settings.min_score / (1 - settings.min_score)))
         self._face_px = settings.face_px
 
     def propose(self, picture: Picture, min_height: float, watch: Stopwatch) -> Floats:
@@ -59,10 +61,9 @@ def _best(windows: Floats, least_side: float) -> Floats:
     boxes, logits = np.empty((len(windows), 4), np.float32), np.empty(len(windows), np.float32)
     places, count = np.empty(len(windows), np.intp), 0
     for n in range(len(windows)):
-        x, y, side = windows[n, 0], windows[n, 1], windows[n, 2]
-        boxes[count, 0], boxes[count, 1], boxes[count, 2], boxes[count, 3] = x - side / 2, y - side / 2, side, side
+        boxes[count, 0], boxes[count, 1], boxes[count, 2], boxes[count, 3] = square(windows[n])
         logits[count], places[count] = windows[n, 4], n
-        count += side >= least_side
+        count += windows[n, 2] >= least_side
     kept = survivors(boxes[:count], logits[:count], _OVERLAP)
     best = np.empty((len(kept), 5), np.float32)
     for n in range(len(kept)):

@@ -22,7 +22,9 @@ def scaled(picture: Picture, scale: float) -> Picture:
     planes = _scaled(*picture.planes, *picture.columns, *(size[::-1] if picture.transposed else size))
     if picture.transposed or picture.flip_x or picture.flip_y:
         turned = replace(picture, planes=planes, columns=_columns(planes))
-        planes = tuple(turned.plane(n, *each.shape[:: 1 if picture.transposed else -1]) for n, each in enumerate(planes))  # type: ignore[assignment]
+        planes = tuple(
+            turned.plane(n, *each.shape[:: 1 if picture.transposed else -1]) for n, each in enumerate(planes)
+        )  # type: ignore[assignment]
     return Picture(planes, columns := _columns(planes), columns[0], len(planes[0]))
 
 

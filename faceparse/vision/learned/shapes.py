@@ -18,6 +18,7 @@ BLANK = 128  # a byte of the input that holds nothing
 FULL, LIGHT = Crop(96, 60), Crop(64, 30)
 FULL_FROM_PX = 35.0  # a window's side. Eyes and lips can be told from here up
 STRIDE_PX = 8  # of the proposer
+GATED_LOGIT = -2.0  # the proposer skips its last layer where a gate expects its logit to be below this
 PROPOSED_SIDE_PX = 24  # the proposer gives a window's side as the log of its ratio to this
 SIDE_PER_HEIGHT = 0.8  # a window spans brows to chin, and a box forehead to chin
 CONTRAST, CONTRAST_FLOOR = 40.0, 6.0  # a crop's luma is scaled by CONTRAST / (its deviation + CONTRAST_FLOOR)
