@@ -50,7 +50,7 @@ class PeopleSettings(Section):
     @property
     def least_similarity(self) -> float:
         """The shipped network is small, and gives strangers higher cosines than the usual embedders do."""
-        return self.threshold or (0.35 if self.model else 0.36)
+        return self.threshold or (0.35 if self.model else 0.365)
 
 
 class ParseSettings(Section):

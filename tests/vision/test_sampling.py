@@ -77,7 +77,7 @@ def test_a_tiny_picture_scales_to_its_own_colour(size, scale):
 def test_a_scene_is_padded_with_grey():
     luma, cb, cr = (np.random.default_rng(0).integers(0, 99, shape, np.uint8) for shape in ((6, 42), (3, 21), (3, 21)))
     blocks = scene(luma, cb, cr)[0]
-    assert blocks.shape == (4, 24, 8)
+    assert blocks.shape == (16, 32, 8)
     np.testing.assert_array_equal(blocks[:3, :21, 1], (255 * (luma[::2, 1::2] / 255) ** 0.6).round())
     np.testing.assert_array_equal(blocks[:3, :21, 5], cr)
     assert (blocks[3:] == 128).all() and (blocks[:, 21:] == 128).all()

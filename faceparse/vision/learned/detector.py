@@ -13,7 +13,7 @@ from faceparse.vision.learned.appearance import LearnedAppearance
 from faceparse.vision.learned.crops import renew_signatures
 from faceparse.vision.learned.evidence import (
     DETAILED_PX,
-    LOGITS,
+    LEAST_LOGIT,
     NO_FACE,
     common_turn,
     pool_scores,
@@ -36,6 +36,7 @@ _PROVEN, _MOST_PRIOR = 5.0, 4.0
 _JUMP = 0.16  # a followed face that moves further than this, in sides, is fitted again where it landed
 _OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1, 1)], np.float32)
 _OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75, 180)], np.float32)
+_LEAST_RETRIED = 2.0  # the best of several tries flatters a thing that is no face
 _OTHER_VIEW = 0.91  # times the side, so that a second fit has errors of its own
 _AGREEMENT = 0.015  # two fits this close, in sides, are both sound, and their mean is better than either
 
@@ -75,7 +76,7 @@ class LearnedDetector:
             turned = turned.turned(1)
         priors = priors_of(windows, self._weight)
         if len(known):
-            claimed, lowest = claims(windows, known), self._weight * LOGITS[0]
+            claimed, lowest = claims(windows, known), self._weight * LEAST_LOGIT
             known["prior"] = np.where(claimed, priors[:, None], lowest).max(0, initial=lowest)
             windows, priors = windows[~claimed.any(1)], priors[~claimed.any(1)]
         faces = self._detect(picture, windows[:, :4].copy(), priors, least, watch) if len(windows) else NO_FACES
@@ -91,7 +92,7 @@ class LearnedDetector:
         )
         for n in worth_another_try(faces, windows, priors, self._weight, self._theta).tolist():
             tries = self._full.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, _LEAST_FOUND)
-            if tries["score"].max() > faces["score"][n]:
+            if tries["score"].max() > max(faces["score"][n], _LEAST_RETRIED):
                 faces[n] = tries[tries["score"].argmax()]
         final, doubtful = triage(faces, windows, priors, self._theta, SIZE_MARGIN**2 * least)
         again = faces.take(suppress_among(faces, doubtful, 0.8))

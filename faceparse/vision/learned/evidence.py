@@ -7,10 +7,13 @@ from numpy.typing import NDArray
 
 from faceparse.vision.detector import review
 from faceparse.vision.faces import Faces, Floats
-from faceparse.vision.kernels.cache import kernel
+from faceparse.vision.kernels.cache import inner, kernel
 from faceparse.vision.learned.shapes import FULL_FROM_PX
 
-LOGITS = -2.0, 2.5  # the proposer's logit counts within these limits, and as the lower where it proposes nothing
+# The proposer's logit counts within limits, and as the least where it proposes nothing. It sees a large face far less
+# well than the other networks do, so the upper limit is lower there.
+LEAST_LOGIT, _MOST_LOGITS = -2.0, (2.5, 1.25)
+_SMALL_PX = 40
 NO_FACE = -12.0  # about the least that a network scores
 DETAILED_PX = 96  # a window this large goes straight to the full network
 # Faces come in groups: each gains by the log of how many sure ones of about its size the picture has besides.
@@ -18,16 +21,22 @@ _COMPANY, _MOST_COMPANY, _SURE, _ALIKE = 2.0, 12, 3.0, 1.8
 # A small face goes to the full network too if its score is this near the thresholds, or if it lies further than this
 # from where it was proposed, in sides.
 _DOUBT, _NEAR = 4.0, 0.2
-_SHARE, _SHARED_PX = 0.5, (40, 96)  # the first fit's share of a score falls from this to 0 between these sides
+_SHARE = 0.5  # the first fit's, of a small face's score
 _BELIEVED, _FEW = 0.5, 2
 Mask = NDArray[np.bool_]
+
+
+@inner()
+def _smallness(side: float) -> float:
+    return min(max((DETAILED_PX - side) / (DETAILED_PX - _SMALL_PX), 0), 1)
 
 
 @kernel()
 def priors_of(windows: Floats, weight: float) -> Floats:
     priors = np.empty(len(windows), np.float32)
     for n in range(len(windows)):
-        priors[n] = weight * min(max(windows[n, 4], LOGITS[0]), LOGITS[1])
+        most = _MOST_LOGITS[1] + (_MOST_LOGITS[0] - _MOST_LOGITS[1]) * _smallness(windows[n, 2])
+        priors[n] = weight * min(max(windows[n, 4], LEAST_LOGIT), most)
     return priors
 
 
@@ -70,7 +79,7 @@ def triage(faces: Faces, windows: Floats, priors: Floats, theta: Floats, least_h
 def pool_scores(faces: Faces, first: Faces) -> None:
     """The two networks judge a small face about equally well, and better together. A score of -inf stays so."""
     for n in range(len(faces)):
-        share = _SHARE * min(max((_SHARED_PX[1] - first[n].window[2]) / (_SHARED_PX[1] - _SHARED_PX[0]), 0), 1)
+        share = _SHARE * _smallness(first[n].window[2])
         faces[n].score += share * (first[n].score - first[n].prior - max(faces[n].score, NO_FACE))
 
 

@@ -15,7 +15,7 @@ from faceparse.vision.settings import ProposerSettings
 from faceparse.vision.stopwatch import PROPOSE, Stopwatch
 
 _LARGEST_SIDE_PX = 64  # that one level finds well
-_LEVEL_STEP = 4
+_LEVEL_STEP = 3
 _MOST_PIXELS = 16e6  # in the network's input, which bounds its memory; only settings far below the defaults reach it
 _SMALLEST_SHARE = 0.75  # of the least height: a rough window may be this much smaller than its face
 _OVERLAP = 0.75

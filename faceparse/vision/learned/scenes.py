@@ -12,7 +12,7 @@ from faceparse.vision.learned.shapes import BLANK, STRIDE_PX
 
 _LIFT = np.round(255 * (np.arange(256) / 255) ** 0.6).astype(np.uint16)  # gives the shadows more of the 256 levels
 _PAIRS_LIFTED = (_LIFT[:, None] << 8 | _LIFT).ravel()
-_CELL = STRIDE_PX // 2  # in blocks
+_COARSEST = 2 * STRIDE_PX  # stride of the proposer, in blocks
 Planes = tuple[Bytes, Bytes, Bytes]
 
 
@@ -97,7 +97,7 @@ def _bilinear(plane: Bytes, columns: int, width: int, height: int) -> Bytes:
 
 
 def scene(luma: Bytes, cb: Bytes, cr: Bytes, bounds: tuple[int, int, int, int] = (0, 0, 1 << 30, 1 << 30)) -> Bytes:
-    """(1, rows, columns, 8), padded to whole cells of the proposer. `bounds` count blocks."""
+    """(1, rows, columns, 8), padded to the proposer's coarsest stride. `bounds` count blocks."""
     return _scene(luma, cb, cr, *bounds, _PAIRS_LIFTED)
 
 
@@ -107,7 +107,7 @@ def _scene(
 ) -> Bytes:
     rows = max(min(bottom, len(luma) // 2, len(cb), len(cr)) - top, 0)
     columns = max(min(right, luma.shape[1] // 2, cb.shape[1], cr.shape[1]) - left, 0)
-    words = np.empty((1, rows + -rows % _CELL, columns + -columns % _CELL), np.uint64)
+    words = np.empty((1, rows + -rows % _COARSEST, columns + -columns % _COARSEST), np.uint64)
     pairs, blank = np.empty((2, columns), np.uint16), block(BLANK * 0x101, BLANK * 0x101, BLANK, BLANK)
     for row in range(words.shape[1]):
         filled = columns if row < rows else 0
