@@ -40,6 +40,14 @@ class Detector(Protocol):
         """Run each kernel once."""
 
 
+def warm_up_shared(theta: Floats) -> None:
+    """Compile or load the kernels that both detectors need."""
+    claims(np.zeros((0, 5), np.float32), NO_FACES)
+    new_faces(NO_FACES, NO_FACES, 0.0, 0.0)
+    review(NO_FACES, NO_FACES, theta, 0.0, 0.0)
+    apart_from(NO_FACES, NO_FACES, 0.0)
+
+
 @kernel()
 def claims(windows: Floats, known: Faces) -> np.ndarray:
     """(windows, known): which faces account for which of the proposer's windows."""

@@ -40,7 +40,6 @@ def centred(vectors: Floats, kinds: Floats, means: Floats) -> Floats:
 class _ShippedNetwork:
     def __init__(self, model: bytes) -> None:
         self._network = Network.load(model)
-        self.size = self._network.arrays["kinds"].shape[1]
 
     def __call__(self, faces: list[np.ndarray]) -> Floats:
         vectors = self._network(np.array([rgb[SEEN] for rgb in faces]))[:, 0, 0]
@@ -75,7 +74,8 @@ class Embedder:
         try:
             if settings and settings.model:
                 self._own = _OwnNetwork(models["people"], settings)
-            self.size = len(self._own(blank)) if self._own else self._shipped.size
+            self.size = self._shipped([blank]).size
+            self.size = len(self._own(blank)) if self._own else self.size
         except Exception as error:  # onnxruntime's errors share no base class
             reason = " ".join(str(error).split())[:200]
             raise FaceparseError(

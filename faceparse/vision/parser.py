@@ -10,6 +10,7 @@ from faceparse.vision.detector import Detector, Proposer
 from faceparse.vision.embedder import Embedder
 from faceparse.vision.faces import Floats
 from faceparse.vision.frames import Parsed
+from faceparse.vision.identity import distance
 from faceparse.vision.learned.proposer import LearnedProposer
 from faceparse.vision.models import Models
 from faceparse.vision.records import Records
@@ -48,6 +49,7 @@ class Parser:
         watcher = ChangeWatcher()
         for _ in range(2):
             watcher.see(blank)
+        distance(signature := np.zeros(1, np.uint8), signature)
 
     def find_changes(self, frames: Records, thumbnails: Bytes) -> list[Change]:
         return self._shots(frames, thumbnails)

@@ -12,7 +12,6 @@ from faceparse.vision.kernels.clock import now_ms
 from faceparse.vision.kernels.inference import best_tree
 from faceparse.vision.kernels.responses import Cells, respond
 from faceparse.vision.kernels.restrictions import around_face, around_window
-from faceparse.vision.kernels.suppression import suppress
 from faceparse.vision.mixture import Mixture
 from faceparse.vision.occlusion import judge, part_responses
 from faceparse.vision.paper.settings import SearchSettings
@@ -66,13 +65,12 @@ class Search:
         (faces := blank_faces(len(previous), "track"))["track"] = previous["track"]
         return self._search(picture, previous["window"].copy(), previous, faces, watch, floor)
 
-    def warm_up(self, blank: Picture) -> Faces:
-        """Run each kernel once, and return two made-up faces."""
-        windows = np.full((2, 4), (32, 32, 30, 0), np.float32)
-        (faces := self.detect(blank, windows, Stopwatch(), -np.inf))["window"] = windows
-        self.track(blank, faces, Stopwatch(), -np.inf)
-        suppress(faces, 0.5)
-        return faces
+    def warm_up(self) -> None:
+        """Compile or load the kernels that search and describe, by giving them nothing to do."""
+        shapes = (0, 1, 1, 1), (0, 2, 3), (0, TREES), (0, 1)
+        views = Views._make([*(np.zeros(shape, np.float32) for shape in shapes), np.zeros(0, np.intp)])
+        cells, _ = _improve(self._rules, views, np.zeros((0, 4), np.float32), NO_FACES, 0.0, NO_FACES)
+        self.appearance.describe(views, cells, NO_FACES)
 
     def _search(
         self, picture: Picture, windows: Floats, previous: Faces, faces: Faces, watch: Stopwatch, floor: float | None

@@ -17,5 +17,5 @@ def centring(vectors: np.ndarray) -> dict[str, np.ndarray]:
     vectors = unit(vectors[np.linalg.norm(vectors, axis=1) >= LEAST_CERTAINTY])
     groups = faiss.Kmeans(vectors.shape[1], len(vectors) // _FACES_A_KIND, spherical=True, min_points_per_centroid=1)
     groups.train(vectors)
-    shares = likenesses(vectors, kinds := groups.centroids / _SOFTNESS)
+    shares = likenesses(vectors, kinds := np.asarray(groups.centroids) / _SOFTNESS)
     return {"kinds": kinds, "means": shares.T @ vectors / shares.sum(0)[:, None]}

@@ -1,6 +1,7 @@
 """The layers of a graph that onnxruntime has quantised, in the form that faceparse runs."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import onnx
@@ -22,7 +23,7 @@ def network_of(graph: onnx.GraphProto, trims: dict[str, int]) -> Network:
     given = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     maps, layers, arrays = {graph.input[0].name: 0}, [], {}
     for node in graph.node:
-        inputs = [given.get(name, maps.get(name)) for name in node.input]
+        inputs: list[Any] = [given.get(name, maps.get(name)) for name in node.input]
         if node.op_type == "QLinearConv":
             source, input_scale, _, kernel, unit, _, scale, zero, bias = inputs
             name, sizes = _module(node), {each.name: each.ints for each in node.attribute}

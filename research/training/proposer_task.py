@@ -113,7 +113,8 @@ class ProposerTask:
                 image = defocused(image, subject[2] * uniform(0.03, 0.09))
         elif not len(faces) and chance(0.12):
             image = with_lights(image)
-        blocks, targets = scene(*planes(degraded(image, 1.0)))[0], _targets(windows[: len(faces)])
+        luma, cb, cr = planes(degraded(image, 1.0))
+        blocks, targets = scene(luma, cb, cr)[0], _targets(windows[: len(faces)])
         if chance(0.16):
             return *_as_small_picture(blocks, targets, None if face is None else windows[-1]), photo, to_photo
         return blocks, targets, photo, to_photo

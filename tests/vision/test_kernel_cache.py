@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 KERNEL = """from faceparse.vision.kernels.cache import kernel
 from callee import times
@@ -49,3 +50,21 @@ def test_neither_the_install_nor_the_home_folder_can_be_written(tmp_path):
     (blocker := tmp_path / "__pycache__").touch()  # stops root too, which permissions do not
     places = {"HOME": str(blocker), "XDG_CACHE_HOME": str(blocker), "TMPDIR": str(tmp_path)}
     assert [answers(tmp_path, KINDS[:1], **places) for _ in range(2)] == [[(6, 0)], [(6, 1)]]
+
+
+def test_no_kernel_is_left_to_compile_in_a_frames_time():
+    code = """
+from faceparse.picture import Picture
+from faceparse.settings import load_settings
+from faceparse.vision.kernels import cache
+from faceparse.vision.parser import Parser
+from tests.clips import drifting, portrait
+(parser := Parser(load_settings())).warm_up()
+tracker, late = parser.tracker(), []
+cache._Cache.load_overload = lambda self, *_: late.append(self._name)
+assert len(parser.still(Picture.from_rgb(portrait()).turned(1)).faces) == 1
+for n, rgb in enumerate(drifting(40)):
+    tracker.push(Picture.from_rgb(rgb), n / 25, n)
+assert tracker.finish() and not late, late
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)

@@ -37,7 +37,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
-def inner(allocates: bool = False, **options: Any) -> Callable[[Function], Function]:
+def inner(allocates: bool = False, **options: Any) -> Callable[[Function], Callable[..., Any]]:
     """For a function that only kernels call. It is stored as a part of them, and needs no way in from Python.
 
     Unless it allocates, it counts no references to its arrays, which takes an atomic step each time.

@@ -166,6 +166,7 @@ def values(cells: Bytes, scale: float, zero: float) -> Floats:
     """What a map stands for, without its border."""
     count, rows, columns, channels = cells.shape
     floats = np.empty((count, rows - 2, columns - 2, channels), np.float32)
+    scale, zero = np.float32(scale), np.float32(zero)  # type: ignore[assignment]
     given, out, run = cells.ravel(), floats.ravel(), (columns - 2) * channels
     for n in range(count):
         for y in range(rows - 2):

@@ -40,8 +40,8 @@ class LearnedAppearance:
         for first in range(0, len(windows), _MOST_AT_ONCE):
             blocks, to_picture, sharpness = crops(picture, windows[first : first + _MOST_AT_ONCE], self._crop)
             watch.lap(PYRAMID)
-            maps, least = run(self._program, blocks, self._outputs), min(_HOPELESS, floor + 20)
-            features, bias, whole, owners = _read(*maps, self._scales, self._whole, sharpness, first, least)
+            (local, summary), least = run(self._program, blocks, self._outputs), min(_HOPELESS, floor + 20)
+            features, bias, whole, owners = _read(local, summary, self._scales, self._whole, sharpness, first, least)
             watch.lap(CONVOLUTION)
             yield Views(features, to_picture, bias, whole, owners)
 
@@ -55,7 +55,7 @@ def _read(
 ) -> tuple[Floats, Floats, Floats, NDArray[np.intp]]:
     """Four of the views' arrays. The bias is alpha in eq. 3, from the face logit and the turn of the head. `whole` is
     the head's rotation in the crop, flattened, followed by the crop's sharpness."""
-    features, pooled = values(local, scales[0], np.float32(0)), values(summary, scales[1], np.float32(0))
+    features, pooled = values(local, scales[0], 0.0), values(summary, scales[1], 0.0)
     bias, whole = np.empty((len(pooled), TREES), np.float32), np.empty((len(pooled), 10), np.float32)
     out, owners = np.empty(len(head), np.float32), np.empty(len(pooled), np.intp)
     for n in range(len(pooled)):

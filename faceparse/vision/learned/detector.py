@@ -1,11 +1,13 @@
 """The default detector. A light network verifies every proposal and fits small faces; the full one fits the others."""
 
+import os
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from faceparse.picture import Picture
-from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, lead, new_faces, review
+from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, lead, new_faces, review, warm_up_shared
 from faceparse.vision.faces import FACE, NO_FACES, STAGES, Faces, Floats, blank_faces
 from faceparse.vision.kernels.cache import kernel
 from faceparse.vision.kernels.suppression import suppress, suppress_among
@@ -56,9 +58,26 @@ class LearnedDetector:
         return min(1.0, _ENOUGH_FACE_PX / self._limits.min_height(width, height))
 
     def warm_up(self, blank: Picture) -> None:
-        self.find(blank, Stopwatch())
-        self.follow(blank, faces := self._light.warm_up(blank), Stopwatch())
-        self._refit(blank, faces, Stopwatch())
+        """Workers that start together begin at opposite ends, and each finds the other's kernels in the cache."""
+        halves = partial(self._warm_up_networks, blank), self._warm_up_judging
+        for half in halves[:: 1 if os.getpid() % 2 else -1]:
+            half()
+
+    def _warm_up_networks(self, blank: Picture) -> None:
+        self._proposer.propose(blank, 20.0, Stopwatch())
+        list(self._light.appearance.views(blank, np.ones((1, 4), np.float32), 0.0, Stopwatch()))
+        renew_signatures(blank, NO_FACES)
+
+    def _warm_up_judging(self) -> None:
+        self._light.warm_up()
+        warm_up_shared(self._theta)
+        priors = priors_of(windows := np.zeros((0, 5), np.float32), self._weight)
+        worth_another_try(NO_FACES, windows, priors, self._weight, self._theta)
+        _put(NO_FACES, triage(NO_FACES, windows, priors, self._theta, 0.0)[0], NO_FACES)
+        _average(NO_FACES, _other_views(NO_FACES))
+        pool_scores(NO_FACES, NO_FACES)
+        common_turn(NO_FACES)
+        lead(NO_FACES, _PROVEN, _MOST_PRIOR)
 
     def find(self, picture: Picture, watch: Stopwatch, known: Faces = NO_FACES, larger: float = 1) -> Faces:
         """The proposer finds faces best upright. If those that it finds are not, it looks at the picture turned."""

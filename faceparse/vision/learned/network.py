@@ -56,7 +56,7 @@ class Network:
     @cached_property
     def program(self) -> Program:
         self._check()
-        steps, weights, biases, scales = np.zeros(len(self.layers), STEP), [], [], []
+        steps, weights, biases, scales = np.zeros(len(self.layers), STEP), list[np.ndarray](), list[np.ndarray](), []
         for field in LAYER.names[1:]:  # type: ignore[index]
             steps[field] = self.layers[field]
         scale_of, zero_of = np.r_[1, steps["scale"]], np.r_[INPUT_ZERO, steps["zero"]]

@@ -74,7 +74,7 @@ def _between(index: int, count: int, source: int) -> tuple[int, int]:
 
 
 @inner()
-def _mixed(a: int, b: int, share: int) -> int:
+def _mixed(a: int, b: int, share: int) -> np.uint16:
     return np.uint16(a * (np.uint16(256) - share) + b * share + np.uint16(128)) >> np.uint16(8)
 
 

@@ -73,7 +73,7 @@ class HogAppearance:
                 yield views
 
     def describe(self, views: Views, cells: Cells, faces: Faces) -> None:
-        if (owner := views.owners[0]) >= 0:
+        for owner in views.owners[views.owners >= 0]:
             view = View._make(array[0] for array in views[:-1])
             self.describe_one(view, cells[0, : SIZES[faces[owner]["tree"]]], faces, owner)
 

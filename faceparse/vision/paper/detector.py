@@ -1,7 +1,9 @@
 """Face-Detect and Face-Track on HOG parts, as published."""
 
+import numpy as np
+
 from faceparse.picture import Picture
-from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, new_faces, review
+from faceparse.vision.detector import SIZE_MARGIN, Proposer, claims, new_faces, review, warm_up_shared
 from faceparse.vision.faces import NO_FACES, Faces
 from faceparse.vision.kernels.suppression import suppress
 from faceparse.vision.paper.appearance import HogAppearance
@@ -39,4 +41,6 @@ class HogDetector:
         return 1.0
 
     def warm_up(self, blank: Picture) -> None:
-        self._search.warm_up(blank)
+        self._search.warm_up()
+        self._search.detect(blank, np.full((1, 4), (32, 32, 30, 0), np.float32), Stopwatch())
+        warm_up_shared(self._search.theta)
