@@ -15,8 +15,8 @@ DRIFT = 0.2  # a signature this far from the one last embedded is worth embeddin
 _ANOTHER, _THE_SAME = 0.16, 0.35  # cosines: below the first it is someone else, and from the second it adds to the look
 _TELLING = 0.4  # the least product of two vectors' lengths at which their cosine means something
 _FEATURELESS = 0.21  # and the product at which it means nothing
-_RESUMING = 0.31
-_IN_PLACE_S, _IN_PLACE_SIDES = 0.5, 0.8
+_RESUMING = 0.28
+_IN_PLACE_S, _IN_PLACE_SIDES = 0.5, 1.0
 
 
 @kernel(fastmath=True)
