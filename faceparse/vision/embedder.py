@@ -1,5 +1,7 @@
 """Faces to vectors that are alike for one person."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -37,6 +39,7 @@ def centred(vectors: Floats, kinds: Floats, means: Floats) -> Floats:
     return unit(directions - likenesses(directions, kinds) @ means) * _lengths(vectors)
 
 
+@lru_cache(1)  # so that the tracker and the sampler use one copy, which stays in the cache
 class _ShippedNetwork:
     def __init__(self, model: bytes) -> None:
         self._network = Network.load(model)
@@ -70,7 +73,7 @@ class Embedder:
 
     def __init__(self, models: Models, settings: PeopleSettings | None = None) -> None:
         self._shipped, blank = _ShippedNetwork(models[EMBEDDER]), np.zeros((ALIGNED_PX, ALIGNED_PX, 3), np.uint8)
-        self._own = None
+        self._own, self.is_shipped = None, not (settings and settings.model)
         try:
             if settings and settings.model:
                 self._own = _OwnNetwork(models["people"], settings)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faceparse.vision.faces import FACE, Faces
+from faceparse.vision.faces import FACE, Faces, Floats
 from faceparse.vision.records import Field, Records, concatenate, record_type
 from faceparse.vision.stopwatch import TIMED_STAGES, Stopwatch
 
@@ -33,6 +33,7 @@ class Parsed(NamedTuple):
     decode_ms: float = 0.0
     abrupt: bool = False
     thumbnail: bytes = b""
+    vectors: dict[bytes, Floats] | None = None  # those that the tracker needed, by the bytes of a face's landmarks
 
 
 class Chunk(NamedTuple):

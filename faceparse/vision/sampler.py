@@ -43,10 +43,11 @@ def sample_type(embedder: Embedder) -> np.dtype:
     return np.dtype([("vector", "f4", (embedder.size,)), ("outfit", "f4", (OUTFIT_SIZE,))])
 
 
-def samples_of(embedder: Embedder, picture: Picture, faces: Faces) -> Records:
+def samples_of(embedder: Embedder, picture: Picture, faces: Faces, vectors: Floats | None = None) -> Records:
     """A face in a still has no outfit, since outfits are compared only within a video."""
     samples, tracked = np.zeros(len(faces), sample_type(embedder)), faces["track"] >= 0
-    samples["vector"], samples["outfit"][tracked] = embedder(picture, faces), outfits(picture, faces[tracked])
+    samples["vector"] = embedder(picture, faces) if vectors is None else vectors
+    samples["outfit"][tracked] = outfits(picture, faces.compress(tracked))
     return samples
 
 
@@ -62,8 +63,9 @@ class Sampler:
         faces = concatenate((parsed.faces for parsed in frames), FACE)
         faces["time_s"] = [frames[at].time_s for at, _ in places]
         for at, n in (places[chosen] for chosen in self._chooser.choose(faces)):
-            frames[at].faces["sample"][n] = len(self._samples)
-            self._samples.append(samples_of(self._embedder, pictures[at], frames[at].faces[n : n + 1]))
+            (face := frames[at].faces[n : n + 1])["sample"] = len(self._samples)
+            known = (frames[at].vectors or {}).get(face["landmarks"].tobytes()) if self._embedder.is_shipped else None
+            self._samples.append(samples_of(self._embedder, pictures[at], face, known))
 
     def samples(self) -> Records:
         return concatenate(self._samples, sample_type(self._embedder))

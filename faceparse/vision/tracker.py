@@ -66,7 +66,7 @@ class Tracker:
         """Take the next frame, and give back the earlier ones that can no longer change."""
         watch, tracking, passes = Stopwatch(), self._settings.tracking, self._settings.proposer
         thumbnail, abrupt = self._changes.see(picture)
-        frame = _Frame(picture, Parsed(NO_FACES, watch, number, time_s, decode_ms, abrupt, thumbnail))
+        frame = _Frame(picture, Parsed(NO_FACES, watch, number, time_s, decode_ms, abrupt, thumbnail, {}))
         watch.lap(PROPOSE)
         done = self.finish() if abrupt else []
         watch.restart()
@@ -186,8 +186,9 @@ class Tracker:
         if self._embedder is None:
             return None
         frame, face = run[int(quality(concatenate((face for _, face in run), FACE)).argmax())]
-        assert frame.picture is not None
-        return Look(face["signature"][0].copy(), self._embedder(frame.picture, face)[0])
+        assert frame.picture is not None and frame.parsed.vectors is not None
+        vector = frame.parsed.vectors[face["landmarks"].tobytes()] = self._embedder(frame.picture, face)[0]
+        return Look(face["signature"][0].copy(), vector)
 
     def _split_off(self) -> list[Run]:
         """Take from each track the faces, since the last pass, that are another person's."""
