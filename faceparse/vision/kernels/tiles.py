@@ -6,15 +6,17 @@ within 7 bits, so that AVX2 adds two products without saturating. Every processo
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy._core._multiarray_umath import __cpu_features__
 
 from faceparse.vision.kernels.simd import FEATURES, LANES, VECTOR, call, larger_of, shuffle, spread, vector
 
 PIXELS = 6
-_ARM = "+dotprod" in FEATURES
+_ARM = __cpu_features__["ASIMDDP"]  # LLVM's list of the host's features may leave out Arm's dot product
+_SDOT = ".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.16b"
 PIXEL_OFFSET = 128 * _ARM  # taken from each input byte, since Arm multiplies only bytes of one kind
 _BYTE, _SHORT, _INT = (ir.IntType(bits) for bits in (8, 16, 32))
 _SUMS, _BYTES, _SHORTS = (ir.VectorType(kind, 32 * LANES // kind.width) for kind in (_INT, _BYTE, _SHORT))
@@ -33,11 +35,13 @@ def _dot(builder: Any, sums: Any, pixels: Any, weights: Any) -> Any:
         pairs = call(builder, f"llvm.x86.{names[0]}", _SHORTS, pixels, weights)
         return builder.add(sums, call(builder, f"llvm.x86.{names[1]}", _SUMS, pairs, _SHORTS([1] * 2 * LANES)))
     if _ARM:
+        binding.initialize_native_asmparser()
         values, halves = (sums, builder.xor(pixels, _BYTES([-128] * 4 * LANES)), weights), []
         for half in 0, 1:
             lanes = [range(half * (count := each.type.count // 2), (half + 1) * count) for each in values]
             own = [shuffle(builder, each, each, list(chosen)) for each, chosen in zip(values, lanes, strict=True)]
-            halves.append(call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", own[0].type, *own))
+            kind = ir.FunctionType(own[0].type, [each.type for each in own])
+            halves.append(builder.asm(kind, _SDOT, "=w,0,w,w", own, side_effect=False))
         return shuffle(builder, halves[0], halves[1], list(range(LANES)))
     wide = ir.VectorType(_SHORT, 4 * LANES)
     products = builder.mul(builder.zext(pixels, wide), builder.sext(weights, wide))
