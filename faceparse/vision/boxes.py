@@ -27,9 +27,3 @@ def pair(a: np.ndarray, b: np.ndarray, least: float = SAME_FACE) -> list[tuple[i
         if rows[k] not in pairs and columns[k] not in pairs.values():
             pairs[int(rows[k])] = int(columns[k])
     return list(pairs.items())
-
-
-def squares(windows: np.ndarray) -> np.ndarray:
-    """Windows as boxes, with their roll left out."""
-    sides = windows[:, (2, 2)]
-    return np.concatenate((windows[:, :2] - sides / 2, sides), axis=1)

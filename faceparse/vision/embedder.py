@@ -73,12 +73,11 @@ class Embedder:
 
     def __init__(self, models: Models, settings: PeopleSettings | None = None) -> None:
         self._shipped, blank = _ShippedNetwork(models[EMBEDDER]), np.zeros((ALIGNED_PX, ALIGNED_PX, 3), np.uint8)
-        self._own, self.is_shipped = None, not (settings and settings.model)
+        self._own, self.is_shipped, self.size = None, True, self._shipped([blank]).size
         try:
             if settings and settings.model:
-                self._own = _OwnNetwork(models["people"], settings)
-            self.size = self._shipped([blank]).size
-            self.size = len(self._own(blank)) if self._own else self.size
+                self._own, self.is_shipped = _OwnNetwork(models["people"], settings), False
+                self.size = len(self._own(blank))
         except Exception as error:  # onnxruntime's errors share no base class
             reason = " ".join(str(error).split())[:200]
             raise FaceparseError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from faceparse.errors import FaceparseError
 from faceparse.picture import Bytes, Picture
-from faceparse.vision.boxes import iou, squares
+from faceparse.vision.boxes import iou
 from faceparse.vision.faces import Floats
 from faceparse.vision.paper.appearance import GROWTH, HogAppearance, part_places
 from faceparse.vision.paper.exhaustive import detections, faces_of
@@ -40,7 +40,8 @@ def sightings(appearance: HogAppearance, photos: Iterable[Bytes]) -> Iterator[Si
         if best := detections(appearance.mixture, picture, watch, float(theta[0]))[:1]:
             faces, (view, tree, _, cells, _) = faces_of(appearance, best, theta), best[0]
             windows = proposer.propose(picture, faces["box"][0, 3] / 2, watch)[:, :4]
-            windows = windows[iou(squares(windows), faces["box"])[:, 0] >= _SAME_FACE]
+            squares = np.c_[windows[:, :2] - windows[:, 2:3] / 2, windows[:, (2, 2)]]
+            windows = windows[iou(squares, faces["box"])[:, 0] >= _SAME_FACE]
             yield Sighting(tree, int(view.whole[0]), part_places(view, cells).T, faces["appearance"][0], windows)
 
 

@@ -63,10 +63,16 @@ def _blank(count: int, rows: int, columns: int, channels: int, zero: float) -> B
     return cells
 
 
+@inner()
+def _of_tile(places: np.ndarray, n: int, k: int) -> tuple[int, ...]:
+    return places[n, k], places[n + 1, k], places[n + 2, k], places[n + 3, k], places[n + 4, k], places[n + 5, k]
+
+
 @inner(allocates=True)
 def _tiles(
     width: tuple[int, ...], program: Program, index: int, source: Bytes, target: Bytes, places: np.ndarray
 ) -> None:
+    """`places` holds, for each cell to be made, where it begins to read in `source` and to write in `target`."""
     step, weights, biases, scales = program.steps[index], program.weights, program.biases, program.scales
     pitch, run, group = source.shape[2] * source.shape[3], step.columns * source.shape[3], len(width) * LANES
     rows, zero, first_weight, first_channel = step.rows, step.zero, step.first_weight, step.first_channel
@@ -76,26 +82,11 @@ def _tiles(
             taps[row * run // 4 + k] = row * pitch + 4 * k
     for channel in range(0, step.channels, group):
         for n in range(0, len(places), PIXELS):
-            reads = (
-                places[n, 0],
-                places[n + 1, 0],
-                places[n + 2, 0],
-                places[n + 3, 0],
-                places[n + 4, 0],
-                places[n + 5, 0],
-            )
+            reads = _of_tile(places, n, 0)
             tile, weight = begin(width, biases, first_channel + channel), first_weight + channel * rows * run
             for k in range(len(taps)):
                 tile = accumulate(tile, source, reads, taps[k], weights, weight + 4 * group * k)
-            writes = (
-                places[n, 1],
-                places[n + 1, 1],
-                places[n + 2, 1],
-                places[n + 3, 1],
-                places[n + 4, 1],
-                places[n + 5, 1],
-            )
-            finish(tile, scales, first_channel + channel, zero, target, writes, channel)
+            finish(tile, scales, first_channel + channel, zero, target, _of_tile(places, n, 1), channel)
 
 
 @inner(allocates=True, error_model="numpy")
@@ -107,12 +98,9 @@ def _convolve(program: Program, index: int, source: Bytes, gate: Bytes) -> Bytes
     places, total = np.empty((count * rows * columns + PIXELS, 2), np.intp), 0
     for n in range(count):
         for y in range(rows):
-            read, write = (
-                ((n * height + first + y * stride) * width + first),
-                (n * (rows + 2) + y + 1) * (columns + 2) + 1,
-            )
+            read, write = (n * height + first + y * stride) * width + first, _first_of_row(target, n, y)
             for x in range(columns):
-                places[total, 0], places[total, 1] = (read + x * stride) * depth, (write + x) * channels
+                places[total, 0], places[total, 1] = (read + x * stride) * depth, write + x * channels
                 total += not gated or gate[n, y + 1, x + 1, 0] > 0
     while total % PIXELS:  # the last tile is filled up with a cell that is done anyway
         places[total, 0], places[total, 1] = places[0, 0], places[0, 1]
@@ -176,7 +164,7 @@ def values(cells: Bytes, scale: float, zero: float) -> Floats:
     return floats
 
 
-@kernel()
+@kernel(nogil=True)
 def run(program: Program, pixels: Bytes, outputs: NDArray[np.intp]) -> list[Bytes]:
     """The maps that these steps make of (n, rows, columns, channels) pixels."""
     maps, steps = [_bordered(pixels)], program.steps

@@ -39,8 +39,8 @@ _JUMP = 0.16  # a followed face that moves further than this, in sides, is fitte
 _OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1, 1)], np.float32)
 _OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75, 180)], np.float32)
 _LEAST_RETRIED = 2.0  # the best of several tries flatters a thing that is no face
-_OTHER_VIEW = 0.91  # times the side, so that a second fit has errors of its own
-_AGREEMENT = 0.015  # two fits this close, in sides, are both sound, and their mean is better than either
+_OTHER_VIEW, _OTHER_VIEW_DEG = 0.9, -4  # times the side, and a turn, so that a second fit has errors of its own
+_AGREEMENT = 0.025  # two fits this close, in sides, are both sound, and their mean is better than either
 
 
 class LearnedDetector:
@@ -175,12 +175,13 @@ def _put(faces: Faces, chosen: np.ndarray, others: Faces) -> None:
 
 @kernel()
 def _other_views(faces: Faces) -> Faces:
-    """A smaller window on each large face, with the face's index as its `track`."""
+    """A smaller, turned window on each large face, with the face's index as its `track`."""
     views, count = np.empty_like(faces), 0
     for n in range(len(faces)):
         views[count] = faces[n]
         views[count].track = n
         views[count].window[2] *= _OTHER_VIEW
+        views[count].window[3] += _OTHER_VIEW_DEG
         count += faces[n].accepted and faces[n].window[2] >= DETAILED_PX
     return views[:count]
 

@@ -8,7 +8,7 @@ from faceparse.vision.kernels.cache import inner, kernel
 from faceparse.vision.kernels.convolution import run
 from faceparse.vision.kernels.suppression import square, survivors
 from faceparse.vision.learned.network import Network
-from faceparse.vision.learned.scenes import scaled, scene
+from faceparse.vision.learned.scenes import WHOLE, Bounds, scaled, scene
 from faceparse.vision.learned.shapes import GATED_LOGIT, PROPOSED_SIDE_PX, SIDE_PER_HEIGHT, STRIDE_PX
 from faceparse.vision.models import Models
 from faceparse.vision.settings import ProposerSettings
@@ -21,7 +21,6 @@ _SMALLEST_SHARE = 0.75  # of the least height: a rough window may be this much s
 _OVERLAP = 0.75
 # Where there are several small faces there are often fainter ones, so that part of the picture gets a closer look.
 _CROWD, _CROWD_LOGIT, _CROWD_SIDE_PX, _CROWD_REACH, _CLOSER = 4, -0.5, 24, 3.0, 2.0
-_WHOLE = 0, 0, 1 << 30, 1 << 30
 
 
 class LearnedProposer:
@@ -49,7 +48,7 @@ class LearnedProposer:
         watch.lap(PROPOSE)
         return windows
 
-    def _look(self, picture: Picture, source: Picture, bounds: tuple[int, int, int, int] = _WHOLE) -> Floats:
+    def _look(self, picture: Picture, source: Picture, bounds: Bounds = WHOLE) -> Floats:
         """The windows, in the picture's coordinates, within some blocks of a scaled copy of it."""
         features, gate = run(self._program, scene(*source.planes, bounds), self._outputs)
         stretch = picture.width / source.width, picture.height / source.height
@@ -73,7 +72,7 @@ def _best(windows: Floats, least_side: float) -> Floats:
 
 
 @kernel()
-def _crowd(windows: Floats, largest_side: float, scale: float) -> tuple[int, tuple[int, int, int, int]]:
+def _crowd(windows: Floats, largest_side: float, scale: float) -> tuple[int, Bounds]:
     """How many likely windows are small, and the bounds of their surroundings, in blocks at that scale."""
     count, left, top, right, bottom = 0, 1e9, 1e9, 0.0, 0.0
     for n in range(len(windows)):

@@ -14,6 +14,8 @@ _LIFT = np.round(255 * (np.arange(256) / 255) ** 0.6).astype(np.uint16)  # gives
 _PAIRS_LIFTED = (_LIFT[:, None] << 8 | _LIFT).ravel()
 _COARSEST = 2 * STRIDE_PX  # stride of the proposer, in blocks
 Planes = tuple[Bytes, Bytes, Bytes]
+Bounds = tuple[int, int, int, int]  # left, top, right and bottom, in blocks
+WHOLE = 0, 0, 1 << 30, 1 << 30
 
 
 def scaled(picture: Picture, scale: float) -> Picture:
@@ -22,9 +24,9 @@ def scaled(picture: Picture, scale: float) -> Picture:
     planes = _scaled(*picture.planes, *picture.columns, *(size[::-1] if picture.transposed else size))
     if picture.transposed or picture.flip_x or picture.flip_y:
         turned = replace(picture, planes=planes, columns=_columns(planes))
-        planes = tuple(
-            turned.plane(n, *each.shape[:: 1 if picture.transposed else -1]) for n, each in enumerate(planes)
-        )  # type: ignore[assignment]
+        sizes = (each.shape if picture.transposed else each.shape[::-1] for each in planes)
+        luma, cb, cr = (turned.plane(index, *size) for index, size in enumerate(sizes))
+        planes = luma, cb, cr
     return Picture(planes, columns := _columns(planes), columns[0], len(planes[0]))
 
 
@@ -96,8 +98,8 @@ def _bilinear(plane: Bytes, columns: int, width: int, height: int) -> Bytes:
     return out
 
 
-def scene(luma: Bytes, cb: Bytes, cr: Bytes, bounds: tuple[int, int, int, int] = (0, 0, 1 << 30, 1 << 30)) -> Bytes:
-    """(1, rows, columns, 8), padded to the proposer's coarsest stride. `bounds` count blocks."""
+def scene(luma: Bytes, cb: Bytes, cr: Bytes, bounds: Bounds = WHOLE) -> Bytes:
+    """(1, rows, columns, 8), padded to the proposer's coarsest stride."""
     return _scene(luma, cb, cr, *bounds, _PAIRS_LIFTED)
 
 
