@@ -39,7 +39,7 @@ _JUMP = 0.16  # a followed face that moves further than this, in sides, is fitte
 _OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1, 1)], np.float32)
 _OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75, 180)], np.float32)
 _LEAST_RETRIED = 2.0  # the best of several tries flatters a thing that is no face
-_OTHER_VIEW, _OTHER_VIEW_DEG = 0.9, -4  # times the side, and a turn, so that a second fit has errors of its own
+_OTHER_VIEW, _OTHER_VIEW_DEG = 0.9, -5  # times the side, and a turn, so that a second fit has errors of its own
 _AGREEMENT = 0.025  # two fits this close, in sides, are both sound, and their mean is better than either
 
 
