@@ -38,7 +38,8 @@ _PROVEN, _MOST_PRIOR = 5.0, 4.0
 _JUMP = 0.16  # a followed face that moves further than this, in sides, is fitted again where it landed
 _OTHER_SIZES = np.array([[1, 1, size, 1] for size in (0.65, 1.5, 1, 1, 1)], np.float32)
 _OTHER_ROLLS = np.array([[0, 0, 0, roll] for roll in (0, 0, -75, 75, 180)], np.float32)
-_LEAST_RETRIED = 2.0  # the best of several tries flatters a thing that is no face
+# The best of several tries flatters a thing that is no face. A true face of this side or more scores well by itself.
+_LEAST_RETRIED, _CLEAR_PX = 2.0, 56
 _OTHER_VIEW, _OTHER_VIEW_DEG = 0.9, -5  # times the side, and a turn, so that a second fit has errors of its own
 _AGREEMENT = 0.025  # two fits this close, in sides, are both sound, and their mean is better than either
 
@@ -111,7 +112,8 @@ class LearnedDetector:
         )
         for n in worth_another_try(faces, windows, priors, self._weight, self._theta).tolist():
             tries = self._full.detect(picture, windows[n] * _OTHER_SIZES + _OTHER_ROLLS, watch, _LEAST_FOUND)
-            if tries["score"].max() > max(faces["score"][n], _LEAST_RETRIED):
+            enough = _LEAST_RETRIED if windows[n, 2] >= _CLEAR_PX else -np.inf
+            if tries["score"].max() > max(faces["score"][n], enough):
                 faces[n] = tries[tries["score"].argmax()]
         final, doubtful = triage(faces, windows, priors, self._theta, SIZE_MARGIN**2 * least)
         again = faces.take(suppress_among(faces, doubtful, 0.8))
