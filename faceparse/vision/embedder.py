@@ -73,16 +73,20 @@ class Embedder:
 
     def __init__(self, models: Models, settings: PeopleSettings | None = None) -> None:
         self._shipped, blank = _ShippedNetwork(models[EMBEDDER]), np.zeros((ALIGNED_PX, ALIGNED_PX, 3), np.uint8)
-        self._own, self.is_shipped, self.size = None, True, self._shipped([blank]).size
+        self._own, self.size = None, self._shipped([blank]).size
         try:
             if settings and settings.model:
-                self._own, self.is_shipped = _OwnNetwork(models["people"], settings), False
+                self._own = _OwnNetwork(models["people"], settings)
                 self.size = len(self._own(blank))
         except Exception as error:  # onnxruntime's errors share no base class
             reason = " ".join(str(error).split())[:200]
             raise FaceparseError(
                 f"people.model must be an ONNX network that takes one 112 px face: {reason}"
             ) from error
+
+    @property
+    def is_shipped(self) -> bool:
+        return self._own is None
 
     def __call__(self, picture: Picture, faces: Faces) -> Floats:
         vectors = np.zeros((len(faces), self.size), np.float32)

@@ -23,9 +23,12 @@ def overlaps(a: Floats | Box, b: Floats | Box, share: float) -> bool:
 
 
 @kernel()
-def survivors(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]:
-    """`suppress` for (n, 4) boxes of x, y, width and height: the indices of those kept."""
-    left, kept, count, found = np.arange(len(boxes)), np.empty(len(boxes), np.intp), len(boxes), 0
+def survivors(boxes: Floats, scores: Floats, among: NDArray[np.bool_], overlap: float) -> NDArray[np.intp]:
+    """`suppress` for some of the (n, 4) boxes of x, y, width and height: the indices of those kept."""
+    left, kept, count, found = np.empty(len(boxes), np.intp), np.empty(len(boxes), np.intp), 0, 0
+    for n in range(len(boxes)):
+        left[count] = n
+        count += among[n]
     while count:
         best = left[0]
         for n in range(count):
@@ -41,16 +44,11 @@ def survivors(boxes: Floats, scores: Floats, overlap: float) -> NDArray[np.intp]
 def suppress_among(faces: Faces, among: NDArray[np.bool_], overlap: float) -> NDArray[np.intp]:
     """`suppress` for some of the faces: the indices of those kept."""
     boxes, scores = np.empty((len(faces), 4), np.float32), np.empty(len(faces), np.float32)
-    places, count = np.empty(len(faces), np.intp), 0
     for n in range(len(faces)):
+        scores[n] = faces[n].score
         for k in range(4):
-            boxes[count, k] = faces[n].box[k]
-        scores[count], places[count] = faces[n].score, n
-        count += among[n]
-    kept = survivors(boxes[:count], scores[:count], overlap)
-    for n in range(len(kept)):
-        kept[n] = places[kept[n]]
-    return kept
+            boxes[n, k] = faces[n].box[k]
+    return survivors(boxes, scores, among, overlap)
 
 
 def suppress(faces: Faces, overlap: float) -> Faces:

@@ -58,16 +58,15 @@ class LearnedProposer:
 @kernel()
 def _best(windows: Floats, least_side: float) -> Floats:
     boxes, logits = np.empty((len(windows), 4), np.float32), np.empty(len(windows), np.float32)
-    places, count = np.empty(len(windows), np.intp), 0
+    large = np.empty(len(windows), np.bool_)
     for n in range(len(windows)):
-        boxes[count, 0], boxes[count, 1], boxes[count, 2], boxes[count, 3] = square(windows[n])
-        logits[count], places[count] = windows[n, 4], n
-        count += windows[n, 2] >= least_side
-    kept = survivors(boxes[:count], logits[:count], _OVERLAP)
+        boxes[n, 0], boxes[n, 1], boxes[n, 2], boxes[n, 3] = square(windows[n])
+        logits[n], large[n] = windows[n, 4], windows[n, 2] >= least_side
+    kept = survivors(boxes, logits, large, _OVERLAP)
     best = np.empty((len(kept), 5), np.float32)
     for n in range(len(kept)):
         for k in range(5):
-            best[n, k] = windows[places[kept[n]], k]
+            best[n, k] = windows[kept[n], k]
     return best
 
 

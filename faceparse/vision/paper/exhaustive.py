@@ -70,7 +70,8 @@ def detections(mixture: Mixture, picture: Picture, watch: Stopwatch, floor: floa
     hulls = np.concatenate([_hulls(group, picture) for group in groups])
     starts = np.cumsum([0, *(len(group.scores) for group in groups)])
     found = []
-    for kept in survivors(hulls, np.concatenate([group.scores for group in groups]), OVERLAP):
+    all_scores = np.concatenate([group.scores for group in groups])
+    for kept in survivors(hulls, all_scores, np.ones(len(hulls), bool), OVERLAP):
         which = starts.searchsorted(kept, "right") - 1
         (view, m, scores, cells, responses), n = groups[which], kept - starts[which]
         found.append(Detection(view, m, scores[n], cells[n], responses[n]))
